@@ -1,0 +1,1 @@
+"""Dtypes, storage, loops, threads, the tensor and its dispatch."""

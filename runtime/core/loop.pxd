@@ -1,0 +1,15 @@
+from libc.stdint cimport int64_t
+
+from .abi cimport rt_loop
+
+
+cdef class Loop:
+    cdef readonly tuple inputs
+    cdef readonly tuple outputs
+    cdef readonly object expression
+    cdef readonly int cost
+    cdef rt_loop function
+    cdef void* context
+    cdef object owner
+
+    cpdef Loop with_attributes(self, dict attrs)

@@ -1,0 +1,19 @@
+from libc.stdint cimport int64_t
+
+cdef enum:
+    # Work is counted in float32 additions on data in cache, about 20 to the nanosecond.
+    THREADED_WORK = 60_000
+
+
+cdef class Step:
+    cdef readonly str name
+    cdef readonly int64_t work
+    cdef readonly int64_t workspace
+
+    cdef int run(self, char** data, char* workspace) noexcept nogil
+    cdef int run_threaded(self, char** data) noexcept nogil
+    cdef int run_alone(self, char** data) noexcept nogil
+    cdef int execute(self, char** data) except -1
+
+
+cpdef list merge_axes(list axes)

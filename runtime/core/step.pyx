@@ -1,0 +1,68 @@
+"""A step is a loop nest planned for fixed sizes and strides, and run on any pointers.
+
+Eager ops and compiled programs run the same steps. An *axis* of a nest is a tuple of its size and
+then one stride in bytes per operand, inputs before outputs.
+"""
+
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport free, malloc
+
+from .abi cimport RT_NO_MEMORY
+from .threads cimport exception_for, start_workers
+
+
+cdef class Step:
+    """`name` is for errors, `work` decides on threading, and `run` needs `workspace` bytes."""
+
+    cdef int run(self, char** data, char* workspace) noexcept nogil:
+        """Do all the work on this thread, and return a status. `workspace` is aligned to 64."""
+        return 0
+
+    cdef int run_threaded(self, char** data) noexcept nogil:
+        """The same bits as `run`, on the pool."""
+        return self.run_alone(data)
+
+    cdef int run_alone(self, char** data) noexcept nogil:
+        if not self.workspace:
+            return self.run(data, NULL)
+        cdef char* memory = <char*>malloc(self.workspace + 63)
+        if memory == NULL:
+            return RT_NO_MEMORY
+        cdef int status = self.run(data, memory + (-<uintptr_t>memory & 63))
+        free(memory)
+        return status
+
+    cdef int execute(self, char** data) except -1:
+        """Run from Python: large work releases the GIL and is threaded, and a bad status raises."""
+        cdef int status
+        if self.work < THREADED_WORK:
+            status = self.run_alone(data)
+        else:
+            start_workers()
+            with nogil:
+                status = self.run_threaded(data)
+        if status:
+            raise exception_for(status, self.name)
+        return 0
+
+
+cpdef list merge_axes(list axes):
+    """Drop axes of size 1, and join neighbours that every operand walks as one. Outermost first."""
+    cdef list merged = []
+    cdef tuple axis, outer
+    cdef Py_ssize_t i
+    cdef int64_t size
+    for axis in axes:
+        size = axis[0]
+        if size == 1:
+            continue
+        if merged:
+            outer = merged[len(merged) - 1]
+            for i in range(1, len(axis)):
+                if <int64_t>outer[i] != <int64_t>axis[i] * size:
+                    break
+            else:
+                merged[len(merged) - 1] = (outer[0] * size,) + axis[1:]
+                continue
+        merged.append(axis)
+    return merged
