@@ -25,7 +25,7 @@ enum { RT_BASELINE = 0, RT_AVX2 = 1, RT_AVX512 = 2, RT_ISA_COUNT = 3 };
  *
  * `context` points at the op's attributes, as doubles in the order that the op declares them.
  */
-typedef int (*rt_loop)(char *const *data, int64_t count, const int64_t *strides, void *context);
+typedef int (*rt_loop)(char **data, int64_t count, const int64_t *strides, void *context);
 
 /* The loops of one op for one combination of dtypes. */
 typedef struct {
