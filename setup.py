@@ -32,6 +32,7 @@ def extension(source: Path) -> Extension:
         depends=HEADERS,
         extra_compile_args=FLAGS + SANITIZERS,
         extra_link_args=SANITIZERS,
+        libraries=["m"],
     )
 
 

@@ -1,0 +1,102 @@
+/* The exponential, the logarithm and what is built from them. Read by width.h. */
+
+/* Splits exp(x) as 2^k (1 + p), and returns p. The low bits of `k` hold k, modulo their width. */
+RT_INLINE REAL RT_LOCAL(split_exp)(REAL x, BITS *k) {
+    const REAL rounded = rt_fma(x, (REAL)1.4426950408889634, ROUNDER), whole = rounded - ROUNDER;
+    const REAL r = rt_fma(whole, -LN2_REST, rt_fma(whole, -LN2, x));
+    POLYNOMIAL(tail, EXP, r);
+    *k = RT_LOCAL(bits)(rounded);
+    return rt_fma(r * r, tail, r);
+}
+
+/* value * 2^k, where both are normal numbers. */
+RT_INLINE REAL RT_LOCAL(scale)(REAL value, BITS k) {
+    return RT_LOCAL(from_bits)(RT_LOCAL(bits)(value) + (k << MANTISSA));
+}
+
+/* 2^k comes in two factors, so that the result can be subnormal or nearly overflow. */
+RT_INLINE REAL rt_exp(REAL x) {
+    BITS k;
+    const REAL p = RT_LOCAL(split_exp)(x, &k), half = RT_LOCAL(scale)(1, k >> 1);
+    const REAL value = rt_fma(p, half, half) * RT_LOCAL(scale)(1, k - (k >> 1));
+    return rt_abs(x) > PICK(104, 746) ? (x < 0 ? 0 : INFINITE) : value;
+}
+
+/* exp(-|x|), for a little less work. */
+RT_INLINE REAL rt_decay(REAL x) {
+    BITS k;
+    const REAL p = RT_LOCAL(split_exp)(-rt_abs(x), &k), raised = RT_LOCAL(scale)(TWO_TO(64), k);
+    const REAL value = rt_fma(p, raised, raised) * TWO_TO(-64);
+    return rt_abs(x) > PICK(104, 746) ? 0 : value;
+}
+
+/* Works on half the result, since 2^k overflows a little before the result does. */
+RT_INLINE REAL rt_expm1(REAL x) {
+    BITS k;
+    const REAL p = RT_LOCAL(split_exp)(x, &k), half = RT_LOCAL(scale)((REAL)0.5, k);
+    const REAL value = 2 * rt_fma(p, half, half - (REAL)0.5);
+    const REAL limited = x < -40 ? -1 : x > PICK(89, 710) ? INFINITE : value;
+    return rt_abs(x) < TWO_TO(-60) ? x : limited;
+}
+
+/* The biased k for which x / 2^k lies between sqrt(1/2) and sqrt(2). */
+RT_INLINE BITS RT_LOCAL(nearest_exponent)(REAL x) {
+    const BITS shift = RT_LOCAL(bits)(1) - RT_LOCAL(bits)((REAL)0.7071067811865476);
+    return (RT_LOCAL(bits)(x) + shift) >> MANTISSA;
+}
+
+/* log(2^(exponent - bias) (1 + f)), from log(1 + f) = 2 atanh(s) with s = f / (2 + f). */
+RT_INLINE REAL RT_LOCAL(join_log)(BITS exponent, REAL bias, REAL f) {
+    const REAL k = RT_LOCAL(from_bits)(RT_LOCAL(bits)(ROUNDER) + exponent) - (ROUNDER + bias);
+    const REAL s = f / (2 + f), z = s * s;
+    POLYNOMIAL(tail, LOG, z);
+    return rt_fma(k, LN2, f + rt_fma(s, rt_fma(z, tail, -f), k * LN2_REST));
+}
+
+RT_INLINE REAL rt_log(REAL x) {
+    const int subnormal = x < TWO_TO(1 - BIAS);
+    const REAL normal = subnormal ? x * TWO_TO(64) : x;
+    const BITS exponent = RT_LOCAL(nearest_exponent)(normal);
+    const REAL f = RT_LOCAL(scale)(normal, BIAS - exponent) - 1;
+    const REAL value = RT_LOCAL(join_log)(exponent, subnormal ? BIAS + 64 : BIAS, f);
+    const REAL edge = x == 0 ? -INFINITE : x < 0 ? NOT_A_NUMBER : x;
+    return (x > 0) & (x < INFINITE) ? value : edge;
+}
+
+/* 1 + x only chooses k. The fraction (1 + x) / 2^k - 1 comes from x itself, in one rounding. */
+RT_INLINE REAL RT_LOCAL(finite_log1p)(REAL x) {
+    const BITS exponent = RT_LOCAL(nearest_exponent)(1 + x);
+    const REAL inverse = RT_LOCAL(scale)(4, BIAS - exponent); /* 4 / 2^k, which stays normal */
+    return RT_LOCAL(join_log)(exponent, BIAS, rt_fma(x, inverse, inverse - 4) * (REAL)0.25);
+}
+
+RT_INLINE REAL rt_log1p(REAL x) {
+    const REAL value = rt_copysign(RT_LOCAL(finite_log1p)(x), x);
+    const REAL edge = x == -1 ? -INFINITE : x < -1 ? NOT_A_NUMBER : x;
+    return (x > -1) & (x < INFINITE) ? value : edge;
+}
+
+/* e / (e + 2) with e = expm1(2 |x|). */
+RT_INLINE REAL rt_tanh(REAL x) {
+    BITS k;
+    const REAL p = RT_LOCAL(split_exp)(2 * rt_abs(x), &k), power = RT_LOCAL(scale)(1, k);
+    const REAL e = rt_fma(p, power, power - 1), value = e / (e + 2);
+    return rt_copysign(rt_abs(x) > 20 ? 1 : value, x);
+}
+
+/* e / (1 + e)^2 with e = exp(-|x|). Unlike s (1 - s), it does not cancel in the tails. */
+RT_INLINE REAL rt_sigmoid_slope(REAL x) {
+    const REAL e = rt_decay(x);
+    return e / rt_fma(e, e + 2, (REAL)1);
+}
+
+/* The slope of tanh. */
+RT_INLINE REAL rt_sech2(REAL x) { return 4 * rt_sigmoid_slope(2 * x); }
+
+RT_INLINE REAL rt_sigmoid(REAL x) {
+    const REAL e = rt_decay(x);
+    return (x < 0 ? e : 1) / (1 + e);
+}
+
+/* log(1 + exp(x)) */
+RT_INLINE REAL rt_softplus(REAL x) { return (x < 0 ? 0 : x) + RT_LOCAL(finite_log1p)(rt_decay(x)); }

@@ -1,0 +1,13 @@
+/* Sums, products, quotients and powers. */
+#include <runtime/loops.h>
+
+RT_ASSOCIATIVE(add, RT_REALS, x + y)
+RT_ASSOCIATIVE(multiply, RT_REALS, x * y)
+RT_BINARY(subtract, RT_NUMBERS, x - y)
+RT_BINARY(divide, RT_FLOATS, x / y)
+RT_UNARY(negative, RT_NUMBERS, -x)
+RT_UNARY(square, RT_NUMBERS, x * x)
+RT_UNARY(reciprocal, RT_FLOATS, 1 / x)
+RT_UNARY(sqrt, RT_FLOATS, rt_sqrt(x))
+RT_UNARY(rsqrt, RT_FLOATS, 1 / rt_sqrt(x))
+RT_BINARY(integer_pow, RT_INTEGERS, y < 0 ? rt_fail(RT_BAD_VALUE) : rt_integer_power(x, y))

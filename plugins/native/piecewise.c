@@ -1,0 +1,9 @@
+/* Ops that choose between values. */
+#include <runtime/loops.h>
+
+RT_SELECTION(where, RT_REALS, x ? y : z)
+RT_ASSOCIATIVE(maximum, RT_REALS, (x > y) | (x != x) ? x : y)
+RT_ASSOCIATIVE(minimum, RT_REALS, (x < y) | (x != x) ? x : y)
+RT_UNARY(abs, RT_FLOATS, rt_abs(x))
+RT_UNARY(integer_abs, RT_BITS, x < 0 ? -x : x)
+RT_UNARY(sign, RT_NUMBERS, x > 0 ? 1 : x < 0 ? (T)-1 : x == 0 ? 0 : x)
