@@ -35,6 +35,24 @@ def log_gamma_quotient(t: Any) -> Any:
     return mp.loggamma(2 + t) / t
 
 
+def digamma_quotient(t: Any) -> Any:
+    return mp.digamma(1.5 + t) / (1.5 + t - mp.findroot(mp.digamma, 1.46))
+
+
+def erfinv_at(w: Any) -> Any:
+    """erfinv(x), where w = -log(1 - x^2)."""
+    log_complement = -w - mp.log1p(mp.sqrt(-mp.expm1(-w)))
+    return mp.findroot(lambda z: mp.log(mp.erfc(z)) - log_complement, mp.sqrt(w))
+
+
+def central_erfinv(t: Any) -> Any:
+    return erfinv_at(t + 2) / mp.sqrt(-mp.expm1(-t - 2))
+
+
+def outer_erfinv(t: Any) -> Any:
+    return erfinv_at(64 * mp.exp(t)) / mp.sqrt(64 * mp.exp(t))
+
+
 FITS = [
     Fit("EXP", "exp(r) = 1 + r + r^2 P(r)", lambda r: (mp.expm1(r) - r) / r**2,
         (-0.3467, 0.3468), (5, 11)),
@@ -47,6 +65,10 @@ FITS = [
     Fit("ERFCX", "erfcx(x) = P((x - 3) / (x + 3)) / (x + 3)", mapped_erfcx,
         (-1, 1 - 1e-15), (11, 26)),
     Fit("LOG_GAMMA", "log(gamma(2 + t)) = t P(t)", log_gamma_quotient, (-0.5, 0.501), (9, 19)),
+    Fit("DIGAMMA", "digamma(x) = (x - root) P(x - 1.5)", digamma_quotient, (-0.5, 0.5), (10, 22)),
+    Fit("ERFINV", "erfinv(x) = x P(w - 2) with w = -log(1 - x^2)", central_erfinv,
+        (-2 + 1e-15, 2), (9, 21)),
+    Fit("OUTER_ERFINV", "erfinv(x) = sqrt(w) P(log(w / 64))", outer_erfinv, (-2.78, 2.46), (12, 30)),
 ]  # fmt: skip
 
 

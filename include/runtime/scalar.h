@@ -54,6 +54,10 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_sigmoid(...) RT_GENERIC(rt_sigmoid, __VA_ARGS__)
 #define rt_sigmoid_slope(...) RT_GENERIC(rt_sigmoid_slope, __VA_ARGS__)
 #define rt_softplus(...) RT_GENERIC(rt_softplus, __VA_ARGS__)
+#define rt_silu(...) RT_GENERIC(rt_silu, __VA_ARGS__)
+#define rt_silu_slope(...) RT_GENERIC(rt_silu_slope, __VA_ARGS__)
+#define rt_logaddexp(...) RT_GENERIC(rt_logaddexp, __VA_ARGS__)
+#define rt_logit(...) RT_GENERIC(rt_logit, __VA_ARGS__)
 
 /* scalar/trigonometric.h. The first two branch; the quick forms hold for a small angle. */
 #define rt_sin(...) RT_GENERIC(rt_sin, __VA_ARGS__)
@@ -64,12 +68,31 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_asin(...) RT_GENERIC(rt_asin, __VA_ARGS__)
 #define rt_acos(...) RT_GENERIC(rt_acos, __VA_ARGS__)
 #define rt_atan(...) RT_GENERIC(rt_atan, __VA_ARGS__)
+#define rt_sinpi(...) RT_GENERIC(rt_sinpi, __VA_ARGS__)
+#define rt_cospi(...) RT_GENERIC(rt_cospi, __VA_ARGS__)
+#define rt_sinc(...) RT_GENERIC(rt_sinc, __VA_ARGS__)
+#define rt_hypot(...) RT_GENERIC(rt_hypot, __VA_ARGS__)
+#define rt_direction(...) RT_GENERIC(rt_direction, __VA_ARGS__)
+#define rt_sinc_derivative(...) RT_GENERIC(rt_sinc_derivative, __VA_ARGS__) /* branches */
 
 /* scalar/normal.h */
 #define rt_gaussian(...) RT_GENERIC(rt_gaussian, __VA_ARGS__)
 #define rt_erf(...) RT_GENERIC(rt_erf, __VA_ARGS__)
 #define rt_erfc(...) RT_GENERIC(rt_erfc, __VA_ARGS__)
 #define rt_ndtr(...) RT_GENERIC(rt_ndtr, __VA_ARGS__)
+#define rt_normal_density(...) RT_GENERIC(rt_normal_density, __VA_ARGS__)
+#define rt_log_ndtr(...) RT_GENERIC(rt_log_ndtr, __VA_ARGS__)
+#define rt_log_ndtr_slope(...) RT_GENERIC(rt_log_ndtr_slope, __VA_ARGS__)
+#define rt_erfinv(...) RT_GENERIC(rt_erfinv, __VA_ARGS__)
+#define rt_ndtri(...) RT_GENERIC(rt_ndtri, __VA_ARGS__)
+#define rt_moment_ratio(...) RT_GENERIC(rt_moment_ratio, __VA_ARGS__) /* branches */
+
+/* scalar/gamma.h. The first three branch; the others hold for x > 0. */
+#define rt_gammaln(...) RT_GENERIC(rt_gammaln, __VA_ARGS__)
+#define rt_digamma(...) RT_GENERIC(rt_digamma, __VA_ARGS__)
+#define rt_polygamma(...) RT_GENERIC(rt_polygamma, __VA_ARGS__)
+#define rt_positive_gammaln(...) RT_GENERIC(rt_positive_gammaln, __VA_ARGS__)
+#define rt_positive_digamma(...) RT_GENERIC(rt_positive_digamma, __VA_ARGS__)
 
 /* base to the power of exponent, modulo 2^64, and so right for every narrower integer. */
 RT_INLINE unsigned long long rt_integer_power(unsigned long long base, unsigned long long exponent) {

@@ -99,16 +99,16 @@ RT_INLINE int rt_repeated_inputs_(const int64_t *strides, int arity, int64_t x, 
     }
 
 /* lanes[j] = lanes[j] op source[j] for j < width. Unrolled early, it would not vectorise. */
-#define RT_ABSORB_(source, width, signature, expression)            \
-    _Pragma("GCC unroll 1") for (int j = 0; j < (width); j++)       \
+#define RT_ABSORB_(unroll, source, width, signature, expression) \
+    _Pragma(unroll) for (int j = 0; j < (width); j++)             \
         RT_EVALUATE_(lanes[j], T, T, signature, lanes[j], (source)[j], 0, expression)
 
 /* Folds 2 * width lanes into width, then takes in that many more elements if they are there. */
 #define RT_HALVE_(width, signature, expression)                    \
     if ((width) >= 1 && filled > (width)) {                        \
-        RT_ABSORB_(lanes + (width), width, signature, expression)  \
+        RT_ABSORB_("GCC unroll 2", lanes + (width), width, signature, expression)  \
         if (count & (width)) {                                     \
-            RT_ABSORB_(run, width, signature, expression)          \
+            RT_ABSORB_("GCC unroll 2", run, width, signature, expression)          \
             run += (width);                                        \
         }                                                          \
     }
@@ -123,7 +123,7 @@ RT_INLINE int rt_repeated_inputs_(const int64_t *strides, int arity, int64_t x, 
         T lanes[64];                                                                             \
         const T *end = run + count / filled * filled;                                            \
         memcpy(lanes, run, filled * sizeof(T));                                                  \
-        for (run += filled; run < end; run += filled) RT_ABSORB_(run, filled, signature, expression) \
+        for (run += filled; run < end; run += filled) RT_ABSORB_("GCC unroll 8", run, filled, signature, expression) \
         RT_HALVE_(32, signature, expression) RT_HALVE_(16, signature, expression)                \
         RT_HALVE_(8, signature, expression) RT_HALVE_(4, signature, expression)                  \
         RT_HALVE_(2, signature, expression) RT_HALVE_(1, signature, expression)                  \

@@ -100,3 +100,22 @@ RT_INLINE REAL rt_sigmoid(REAL x) {
 
 /* log(1 + exp(x)) */
 RT_INLINE REAL rt_softplus(REAL x) { return (x < 0 ? 0 : x) + RT_LOCAL(finite_log1p)(rt_decay(x)); }
+
+/* The argument is clipped where the result is already 0, so that -inf gives 0 and not NaN. */
+RT_INLINE REAL rt_silu(REAL x) { return (x < -1000 ? -1000 : x) * rt_sigmoid(x); }
+
+RT_INLINE REAL rt_silu_slope(REAL x) {
+    const REAL e = rt_decay(x), inverse = 1 / (1 + e), bump = e == 0 ? 0 : x * e * inverse;
+    return ((x < 0 ? e : 1) + bump) * inverse;
+}
+
+RT_INLINE REAL rt_logaddexp(REAL x, REAL y) {
+    return (x > y ? x : y) + RT_LOCAL(finite_log1p)(rt_decay(x == y ? 0 : x - y));
+}
+
+/* log(x / (1 - x)), as a log1p of a positive number so that it is accurate near 1/2. */
+RT_INLINE REAL rt_logit(REAL x) {
+    const REAL nearer = x < (REAL)0.5 ? x : 1 - x, odds = (1 - 2 * nearer) / nearer;
+    const REAL size = nearer < TWO_TO(-60) ? -rt_log(nearer) : rt_log1p(odds);
+    return rt_copysign(size, x - (REAL)0.5);
+}

@@ -35,4 +35,48 @@ RT_INLINE REAL rt_ndtr(REAL x) {
     return x == 0 ? (REAL)0.5 : x < 0 ? tail : 1 - tail;
 }
 
+RT_INLINE REAL rt_normal_density(REAL x) {
+    return rt_gaussian(x, (REAL)0.5) * (REAL)0.3989422804014327;
+}
+
+RT_INLINE REAL rt_log_ndtr(REAL x) {
+    const REAL envelope = RT_LOCAL(erfc_envelope)(x * ROOT_HALF) / 2;
+    const REAL left = rt_fma((REAL)-0.5 * x, x, rt_log(envelope));
+    return x < 0 ? left : RT_LOCAL(finite_log1p)(-rt_gaussian(x, (REAL)0.5) * envelope);
+}
+
+/* Density over distribution function. On the left both underflow, so their exponentials cancel first. */
+RT_INLINE REAL rt_log_ndtr_slope(REAL x) {
+    const REAL envelope = RT_LOCAL(erfc_envelope)(x * ROOT_HALF), bell = rt_gaussian(x, (REAL)0.5);
+    return (REAL)0.7978845608028654 * (x < 0 ? 1 : bell) / (x < 0 ? envelope : 2 - bell * envelope);
+}
+
+/* M(n) / M(n - 1), where M(n) is the integral of t^n exp(x t - t^2 / 2) over t > 0. These give the
+ * higher derivatives of log_ndtr without cancellation. Their recurrence is stable downwards for
+ * negative x, and nearly so upwards otherwise. */
+RT_INLINE REAL rt_moment_ratio(REAL x, int n) {
+    REAL ratio = 0;
+    if (x < -2) {
+        for (int k = n + 16 + (int)(PICK(150, 500) / (x * x)); k >= n; k--) ratio = k / (ratio - x);
+        return ratio;
+    }
+    ratio = x + rt_log_ndtr_slope(x);
+    for (int k = 1; k < n; k++) ratio = x + k / ratio;
+    return ratio;
+}
+
+/* erfinv(x), given also 1 - x^2, which the caller may know better than x does. */
+RT_INLINE REAL RT_LOCAL(invert_erf)(REAL x, REAL complement) {
+    const REAL w = -rt_log(complement), t = rt_log(w / 64);
+    POLYNOMIAL(central, ERFINV, w - 2);
+    POLYNOMIAL(outer, OUTER_ERFINV, t);
+    return w < 4 ? x * central : rt_copysign(complement == 0 ? w : rt_sqrt(w) * outer, x);
+}
+
+RT_INLINE REAL rt_erfinv(REAL x) { return RT_LOCAL(invert_erf)(x, rt_fma(-x, x, (REAL)1)); }
+
+RT_INLINE REAL rt_ndtri(REAL x) {
+    return 2 * ROOT_HALF * RT_LOCAL(invert_erf)(2 * x - 1, 4 * x * (1 - x));
+}
+
 #undef ROOT_HALF

@@ -1,4 +1,4 @@
-/* Sine, cosine and the inverse functions. Read by width.h. */
+/* Sines, cosines, their inverses and right triangles. Read by width.h. */
 
 /* Three parts of pi reduce such an angle accurately. NaN counts as small. */
 RT_INLINE int rt_is_small_angle(REAL x) { return !(rt_abs(x) > TWO_TO(PICK(16, 30))); }
@@ -29,6 +29,33 @@ RT_INLINE REAL rt_quick_cos(REAL x) {
 RT_INLINE REAL rt_sin(REAL x) { return rt_is_small_angle(x) ? rt_quick_sin(x) : LIBM(sin)(x); }
 RT_INLINE REAL rt_cos(REAL x) { return rt_is_small_angle(x) ? rt_quick_cos(x) : LIBM(cos)(x); }
 
+/* sin(pi x) and cos(pi x). The period is exact, so no argument is too large. */
+RT_INLINE REAL rt_sinpi(REAL x) {
+    const REAL t = x - 2 * rt_round(x / 2), a = rt_abs(t);
+    return rt_copysign(RT_LOCAL(reduced_sin)(HALF_TURN * (a > (REAL)0.5 ? 1 - a : a), 0, 0), t);
+}
+
+RT_INLINE REAL rt_cospi(REAL x) { return rt_sinpi((REAL)0.5 - rt_abs(x - 2 * rt_round(x / 2))); }
+
+RT_INLINE REAL rt_sinc(REAL x) {
+    const REAL value = rt_sinpi(x) / HALF_TURN / x;
+    return rt_abs(x) < TWO_TO(-30) ? 1 : rt_isinf(x) ? 0 : value;
+}
+
+/* The derivatives S(k) of sin(u) / u obey u S(k) + k S(k - 1) = sin(u + k pi / 2). That is stable
+ * upwards while k < |u|, and downwards beyond. */
+RT_INLINE REAL rt_sinc_derivative(REAL x, int n) {
+    const REAL sine = rt_sinpi(x), cosine = rt_cospi(x), u = HALF_TURN * x;
+    const REAL waves[] = {sine, cosine, -sine, -cosine};
+    REAL value = 0;
+    if (rt_abs(u) <= n)
+        for (int k = n + 20 + 2 * (int)rt_abs(u); k > n; k--) value = (waves[k % 4] - u * value) / k;
+    else if (!rt_isinf(x))
+        for (int k = 0; k <= n; k++) value = (waves[k % 4] - k * value) / u;
+    for (int k = 0; k < n; k++) value *= HALF_TURN;
+    return value;
+}
+
 /* asin(a) for a up to 1/2, and beyond it acos(a) / 2, which is asin(sqrt((1 - a) / 2)). */
 RT_INLINE REAL RT_LOCAL(folded_asin)(REAL a) {
     const REAL folded = rt_fma(a, (REAL)-0.5, (REAL)0.5), root = rt_sqrt(folded);
@@ -55,4 +82,25 @@ RT_INLINE REAL rt_atan(REAL x) {
     POLYNOMIAL(tail, ATAN, z);
     const REAL angle = rt_fma(s * z, tail, s);
     return rt_copysign(a > 1 ? HALF_TURN / 2 - (angle - HALF_TURN_REST / 2) : angle, x);
+}
+
+/* A power of two that keeps the squares of x and y in range. */
+RT_INLINE REAL RT_LOCAL(hypot_scale)(REAL x, REAL y) {
+    const REAL size = rt_abs(x) + rt_abs(y), down = TWO_TO(PICK(-90, -600)), up = TWO_TO(PICK(90, 600));
+    return size > TWO_TO(PICK(40, 400)) ? down : size < TWO_TO(PICK(-40, -400)) ? up : 1;
+}
+
+RT_INLINE REAL rt_hypot(REAL x, REAL y) {
+    const REAL scale = RT_LOCAL(hypot_scale)(x, y), a = rt_abs(x) * scale, b = rt_abs(y) * scale;
+    const REAL larger = a > b ? a : b, smaller = a > b ? b : a;
+    const REAL value = rt_sqrt(rt_fma(larger, larger, smaller * smaller)) / scale;
+    return rt_isinf(x) | rt_isinf(y) ? INFINITE : value;
+}
+
+/* x / hypot(x, y), which is 0 at the origin and has its limit at infinity. */
+RT_INLINE REAL rt_direction(REAL x, REAL y) {
+    const REAL scale = RT_LOCAL(hypot_scale)(x, y), edge = TWO_TO(PICK(62, 510));
+    const REAL a = rt_isinf(x) ? rt_copysign(edge, x) : x * scale, b = rt_isinf(y) ? edge : y * scale;
+    const REAL length = rt_sqrt(rt_fma(a, a, b * b));
+    return length == 0 ? 0 : a / length;
 }

@@ -34,6 +34,7 @@
 #include "exponential.h"
 #include "trigonometric.h"
 #include "normal.h"
+#include "gamma.h"
 
 #undef REAL
 #undef BITS
