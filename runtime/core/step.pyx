@@ -10,9 +10,16 @@ from libc.stdlib cimport free, malloc
 from .abi cimport RT_NO_MEMORY
 from .threads cimport exception_for, start_workers
 
+from array import array
+
+from .blas import single_threaded_blas
+
 
 cdef class Step:
-    """`name` is for errors, `work` decides on threading, and `run` needs `workspace` bytes."""
+    """`name` is for errors, `work` decides on threading, and `run` needs `workspace` bytes.
+
+    A step that `uses_blas` must run with BLAS limited to one thread, which `execute` sees to.
+    """
 
     cdef int run(self, char** data, char* workspace) noexcept nogil:
         """Do all the work on this thread, and return a status. `workspace` is aligned to 64."""
@@ -34,6 +41,18 @@ cdef class Step:
 
     cdef int execute(self, char** data) except -1:
         """Run from Python: large work releases the GIL and is threaded, and a bad status raises."""
+        if not self.uses_blas:
+            return self.run_from_python(data)
+        with single_threaded_blas:
+            self.run_from_python(data)
+        return 0
+
+    def execute_at(self, addresses):
+        """`execute` on raw addresses, which nothing checks. It lets tests reach a step directly."""
+        cdef bytes table = array("L", addresses).tobytes()
+        self.execute(<char**><char*>table)
+
+    cdef int run_from_python(self, char** data) except -1:
         cdef int status
         if self.work < THREADED_WORK:
             status = self.run_alone(data)
