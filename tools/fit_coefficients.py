@@ -50,7 +50,8 @@ def central_erfinv(t: Any) -> Any:
 
 
 def outer_erfinv(t: Any) -> Any:
-    return erfinv_at(64 * mp.exp(t)) / mp.sqrt(64 * mp.exp(t))
+    w = (t + 0.4375) ** -4
+    return erfinv_at(w) / mp.sqrt(-w * mp.expm1(-w))
 
 
 FITS = [
@@ -68,7 +69,8 @@ FITS = [
     Fit("DIGAMMA", "digamma(x) = (x - root) P(x - 1.5)", digamma_quotient, (-0.5, 0.5), (10, 22)),
     Fit("ERFINV", "erfinv(x) = x P(w - 2) with w = -log(1 - x^2)", central_erfinv,
         (-2 + 1e-15, 2), (9, 21)),
-    Fit("OUTER_ERFINV", "erfinv(x) = sqrt(w) P(log(w / 64))", outer_erfinv, (-2.78, 2.46), (12, 30)),
+    Fit("OUTER_ERFINV", "erfinv(x) = x sqrt(w) P(w^(-1/4) - 0.4375)", outer_erfinv,
+        (-0.247, 0.27), (17, 24)),
 ]  # fmt: skip
 
 

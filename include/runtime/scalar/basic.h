@@ -23,6 +23,12 @@ RT_INLINE REAL rt_round(REAL x) { return LIBM(rint)(x); } /* ties go to even */
 RT_INLINE int rt_isfinite(REAL x) { return rt_abs(x) < INFINITE; }
 RT_INLINE int rt_isinf(REAL x) { return rt_abs(x) == INFINITE; }
 
+/* first ? x : y, for where gcc would merge nested choices into a branch too wide to vectorise. */
+RT_INLINE REAL RT_LOCAL(blend)(int first, REAL x, REAL y) {
+    const BITS mask = -(BITS)first;
+    return RT_LOCAL(from_bits)((RT_LOCAL(bits)(x) & mask) | (RT_LOCAL(bits)(y) & ~mask));
+}
+
 RT_INLINE REAL RT_LOCAL(horner)(REAL x, const REAL *terms, int count) {
     REAL sum = terms[0];
     RT_UNROLL for (int i = 1; i < count; i++) sum = rt_fma(sum, x, terms[i]);

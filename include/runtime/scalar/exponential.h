@@ -60,7 +60,7 @@ RT_INLINE REAL rt_log(REAL x) {
     const REAL f = RT_LOCAL(scale)(normal, BIAS - exponent) - 1;
     const REAL value = RT_LOCAL(join_log)(exponent, subnormal ? BIAS + 64 : BIAS, f);
     const REAL edge = x == 0 ? -INFINITE : x < 0 ? NOT_A_NUMBER : x;
-    return (x > 0) & (x < INFINITE) ? value : edge;
+    return RT_LOCAL(blend)((x > 0) & (x < INFINITE), value, edge);
 }
 
 /* 1 + x only chooses k. The fraction (1 + x) / 2^k - 1 comes from x itself, in one rounding. */
@@ -116,6 +116,6 @@ RT_INLINE REAL rt_logaddexp(REAL x, REAL y) {
 /* log(x / (1 - x)), as a log1p of a positive number so that it is accurate near 1/2. */
 RT_INLINE REAL rt_logit(REAL x) {
     const REAL nearer = x < (REAL)0.5 ? x : 1 - x, odds = (1 - 2 * nearer) / nearer;
-    const REAL size = nearer < TWO_TO(-60) ? -rt_log(nearer) : rt_log1p(odds);
+    const REAL size = RT_LOCAL(blend)(nearer < TWO_TO(-60), -rt_log(nearer), RT_LOCAL(finite_log1p)(odds));
     return rt_copysign(size, x - (REAL)0.5);
 }

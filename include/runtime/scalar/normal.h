@@ -7,14 +7,14 @@
 RT_INLINE REAL rt_gaussian(REAL x, REAL rate) {
     const REAL square = rate * x * x, e = rt_decay(square);
     const REAL value = rt_fma(e, rt_fma(-rate * x, x, square), e);
-    return square > 1000 ? 0 : value;
+    return RT_LOCAL(blend)(square > 1000, 0, value);
 }
 
 /* exp(x^2) erfc(|x|) */
 RT_INLINE REAL RT_LOCAL(erfc_envelope)(REAL x) {
     const REAL inverse = 1 / (rt_abs(x) + 3), t = (rt_abs(x) - 3) * inverse;
     POLYNOMIAL(numerator, ERFCX, t);
-    return rt_isinf(x) ? 0 : numerator * inverse;
+    return RT_LOCAL(blend)(rt_isinf(x), 0, numerator * inverse);
 }
 
 RT_INLINE REAL rt_erfc(REAL x) {
@@ -42,7 +42,7 @@ RT_INLINE REAL rt_normal_density(REAL x) {
 RT_INLINE REAL rt_log_ndtr(REAL x) {
     const REAL envelope = RT_LOCAL(erfc_envelope)(x * ROOT_HALF) / 2;
     const REAL left = rt_fma((REAL)-0.5 * x, x, rt_log(envelope));
-    return x < 0 ? left : RT_LOCAL(finite_log1p)(-rt_gaussian(x, (REAL)0.5) * envelope);
+    return RT_LOCAL(blend)(x < 0, left, RT_LOCAL(finite_log1p)(-rt_gaussian(x, (REAL)0.5) * envelope));
 }
 
 /* Density over distribution function. On the left both underflow, so their exponentials cancel first. */
@@ -67,10 +67,16 @@ RT_INLINE REAL rt_moment_ratio(REAL x, int n) {
 
 /* erfinv(x), given also 1 - x^2, which the caller may know better than x does. */
 RT_INLINE REAL RT_LOCAL(invert_erf)(REAL x, REAL complement) {
-    const REAL w = -rt_log(complement), t = rt_log(w / 64);
+    const REAL w = -rt_log(complement), root = rt_sqrt(w), t = 1 / rt_sqrt(root) - (REAL)0.4375;
     POLYNOMIAL(central, ERFINV, w - 2);
     POLYNOMIAL(outer, OUTER_ERFINV, t);
-    return w < 4 ? x * central : rt_copysign(complement == 0 ? w : rt_sqrt(w) * outer, x);
+    REAL z = rt_abs(x) * root * outer;
+#if RT_WIDTH == 64 /* the fit converges slowly, so a Newton step on log(erfc(z)) finishes it */
+    const REAL envelope = RT_LOCAL(erfc_envelope)(z);
+    const REAL miss = rt_fma(z, z, -w) - rt_log(envelope * (1 + rt_abs(x)));
+    z = RT_LOCAL(blend)(complement == 0, z, rt_fma(miss, -0.886226925452758 * envelope, z));
+#endif
+    return RT_LOCAL(blend)(w < 4, x * central, rt_copysign(z, x));
 }
 
 RT_INLINE REAL rt_erfinv(REAL x) { return RT_LOCAL(invert_erf)(x, rt_fma(-x, x, (REAL)1)); }
