@@ -1,0 +1,1 @@
+"""Traces, simplifies and schedules programs, and runs them."""
