@@ -10,6 +10,7 @@ cdef enum:
     PUSH = 1  # held = top, then load
     ADD = 2
     MULTIPLY = 3
+    # Each of these differs from its reverse in the lowest bit.
     SUBTRACT = 4
     SUBTRACT_FROM = 5
     DIVIDE = 6

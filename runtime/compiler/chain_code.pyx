@@ -23,7 +23,7 @@ cdef dict ACTIONS = {"+": ADD, "-": SUBTRACT, "*": MULTIPLY, "/": DIVIDE, "neg":
 
 cdef inline int reverse(int action) noexcept:
     """The action with its arguments exchanged."""
-    return SUBTRACT_FROM if action == SUBTRACT else DIVIDE_INTO if action == DIVIDE else action
+    return action ^ 1 if action >= SUBTRACT else action
 
 
 @cython.final
