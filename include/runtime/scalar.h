@@ -58,6 +58,7 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_silu_slope(...) RT_GENERIC(rt_silu_slope, __VA_ARGS__)
 #define rt_logaddexp(...) RT_GENERIC(rt_logaddexp, __VA_ARGS__)
 #define rt_logit(...) RT_GENERIC(rt_logit, __VA_ARGS__)
+#define rt_pow(...) RT_GENERIC(rt_pow, __VA_ARGS__) /* calls */
 
 /* scalar/trigonometric.h. The first two branch; the quick forms hold for a small angle. */
 #define rt_sin(...) RT_GENERIC(rt_sin, __VA_ARGS__)
@@ -85,6 +86,8 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_log_ndtr_slope(...) RT_GENERIC(rt_log_ndtr_slope, __VA_ARGS__)
 #define rt_erfinv(...) RT_GENERIC(rt_erfinv, __VA_ARGS__)
 #define rt_ndtri(...) RT_GENERIC(rt_ndtri, __VA_ARGS__)
+#define rt_gelu(...) RT_GENERIC(rt_gelu, __VA_ARGS__)
+#define rt_gelu_slope(...) RT_GENERIC(rt_gelu_slope, __VA_ARGS__)
 #define rt_moment_ratio(...) RT_GENERIC(rt_moment_ratio, __VA_ARGS__) /* branches */
 
 /* scalar/gamma.h. The first three branch; the others hold for x > 0. */

@@ -13,3 +13,8 @@ RT_GUARDED_UNARY(gammaln, RT_FLOATS, rt_gammaln(x), x > 0, rt_positive_gammaln(x
 RT_GUARDED_UNARY(digamma, RT_FLOATS, rt_digamma(x), x > 0, rt_positive_digamma(x))
 RT_UNARY(sinc, RT_FLOATS, rt_sinc(x))
 RT_UNARY(logit, RT_FLOATS, rt_logit(x))
+RT_UNARY(moment_ratio, RT_FLOATS, rt_moment_ratio(x, (int)attributes[0]))
+RT_UNARY(polygamma, RT_FLOATS, rt_polygamma(x, (int)attributes[0]))
+RT_UNARY(sinc_derivative, RT_FLOATS, rt_sinc_derivative(x, (int)attributes[0]))
+RT_BINARY(xlogy, RT_FLOATS, (x == 0) & (y == y) ? 0 : x * rt_log(y))
+RT_BINARY(xlog1py, RT_FLOATS, (x == 0) & (y == y) ? 0 : x * rt_log1p(y))

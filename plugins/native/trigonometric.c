@@ -6,3 +6,8 @@ RT_GUARDED_UNARY(cos, RT_FLOATS, rt_cos(x), rt_is_small_angle(x), rt_quick_cos(x
 RT_UNARY(asin, RT_FLOATS, rt_asin(x))
 RT_UNARY(acos, RT_FLOATS, rt_acos(x))
 RT_UNARY(atan, RT_FLOATS, rt_atan(x))
+RT_UNARY(asin_slope, RT_FLOATS, 1 / rt_sqrt(rt_fma(-x, x, (T)1)))
+RT_UNARY(atan_slope, RT_FLOATS, 1 / rt_fma(x, x, (T)1))
+RT_BINARY(hypot, RT_FLOATS, rt_hypot(x, y))
+RT_BINARY(direction, RT_FLOATS, rt_direction(x, y))
+RT_BINARY(per_radius, RT_FLOATS, y == 0 ? 0 : x / y)

@@ -76,6 +76,8 @@ RT_INLINE REAL rt_log1p(REAL x) {
     return (x > -1) & (x < INFINITE) ? value : edge;
 }
 
+RT_INLINE REAL rt_pow(REAL x, REAL y) { return LIBM(pow)(x, y); }
+
 /* e / (e + 2) with e = expm1(2 |x|). */
 RT_INLINE REAL rt_tanh(REAL x) {
     BITS k;

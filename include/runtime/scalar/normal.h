@@ -39,6 +39,13 @@ RT_INLINE REAL rt_normal_density(REAL x) {
     return rt_gaussian(x, (REAL)0.5) * (REAL)0.3989422804014327;
 }
 
+/* x ndtr(x). Beyond 40 the density is 0, and an infinite x would make NaN of that. */
+RT_INLINE REAL rt_gelu(REAL x) { return RT_LOCAL(blend)(x < -40, -40, x) * rt_ndtr(x); }
+
+RT_INLINE REAL rt_gelu_slope(REAL x) {
+    return rt_fma(RT_LOCAL(blend)(rt_abs(x) > 40, 0, x), rt_normal_density(x), rt_ndtr(x));
+}
+
 RT_INLINE REAL rt_log_ndtr(REAL x) {
     const REAL envelope = RT_LOCAL(erfc_envelope)(x * ROOT_HALF) / 2;
     const REAL left = rt_fma((REAL)-0.5 * x, x, rt_log(envelope));

@@ -1,0 +1,12 @@
+/* Activation functions, and the slopes that a product of their values would get wrong or slowly. */
+#include <runtime/loops.h>
+
+RT_UNARY(relu, RT_NUMBERS, x <= 0 ? 0 : x)
+RT_UNARY(sigmoid, RT_FLOATS, rt_sigmoid(x))
+RT_UNARY(sigmoid_slope, RT_FLOATS, rt_sigmoid_slope(x))
+RT_UNARY(softplus, RT_FLOATS, rt_softplus(x))
+RT_UNARY(softsign, RT_FLOATS, rt_isinf(x) ? rt_copysign((T)1, x) : x / (1 + rt_abs(x)))
+RT_UNARY(silu, RT_FLOATS, rt_silu(x))
+RT_UNARY(silu_slope, RT_FLOATS, rt_silu_slope(x))
+RT_UNARY(gelu, RT_FLOATS, rt_gelu(x))
+RT_UNARY(gelu_slope, RT_FLOATS, rt_gelu_slope(x))
