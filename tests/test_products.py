@@ -1,5 +1,6 @@
 """The contraction step and the tile kernels under it, against NumPy."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -108,6 +109,20 @@ def test_kernels_on_random_contractions(dtype, tiled):
         check(rng, spec, sizes, dtype, tiled, rng.choice([1, 1, 3]), rng.random() < 0.5)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_kernels_with_the_batch_innermost(dtype):
+    rng = np.random.default_rng(4)
+    for k, batch, accumulate in itertools.product([0, 3, 70], [16, 83, 200], [False, True]):
+        a, b, c, d, out = (
+            rng.integers(-3, 4, (*shape, batch)).astype(dtype)
+            for shape in [(2, k), (k, 3), (2, k), (k, 3), (2, 3)]
+        )
+        spec = "ikb,kjb->ijb"
+        expected = np.einsum(spec, a, b) + np.einsum(spec, c, d) + out * accumulate
+        contract(spec, [(a, b), (c, d)], out, accumulate=accumulate)
+        np.testing.assert_array_equal(out, expected)
+
+
 LARGE = [
     ("ik,kj->ij", {"i": 410, "j": 400, "k": 390}),
     ("ik,kj->ij", {"i": 7, "j": 9, "k": 50_001}),
@@ -129,7 +144,7 @@ def test_kernels_on_products_cut_into_parts(spec, sizes, tiled):
 
 @pytest.mark.parametrize("isa", INSTRUCTION_SETS[: INSTRUCTION_SETS.index(INSTRUCTION_SET)])
 def test_narrower_instruction_sets(isa):
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_kernels and True"]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_kernels and not False"]
     result = subprocess.run(command, env=os.environ | {"RUNTIME_ISA": isa}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()
 

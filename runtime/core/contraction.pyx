@@ -11,21 +11,26 @@ from libc.stdlib cimport free, llabs, malloc
 from .abi cimport RT_NO_MEMORY, RT_PRODUCT_WORKSPACE, rt_loop, rt_product
 from .dtypes cimport DType
 from .loop cimport Loop
-from .numpy_product cimport NumpyLoops, ProductContext, deposit, numpy_loops, numpy_product, numpy_workspace
+from .numpy_product cimport ProductContext, deposit, numpy_loops, numpy_product, numpy_workspace
 from .step cimport THREADED_WORK, Step, merge_axes
 from .threads cimport parallel
+
+from .loop import INSTRUCTION_SET
+
+cdef bint has_wide_tiles = INSTRUCTION_SET != "baseline"
 
 cdef enum:
     MAX_TERMS = 64
     MAX_AXES = 68
     MAX_PARTS = 64
     MAX_PARTIAL_BYTES = 1 << 20
-    MIN_SUMMED_PIECE = 512
+    MIN_SUMMED_PIECE = 256
+    MIN_STREAM_BYTES = 8192
+    THIN = 8  # a product with a shorter side is bound by memory
     PART_WORK = 2 * THREADED_WORK
     # BLAS packs both operands anew for each part, so its parts must be large to be efficient.
     MIN_BLAS_PARTS = 4
     MIN_BLAS_PIECE = 384
-    MIN_BLAS_SIDE = 192
     # Below this many multiplications BLAS stays on one thread unasked.
     THREADED_BLAS = 4096
 
@@ -111,9 +116,11 @@ cdef class Contraction(Step):
         return 0
 
     cdef bint suits_blas(self) noexcept:
-        return min(self.axes[M].size, self.axes[N].size, self.axes[K].size) > MIN_BLAS_SIDE and (
-            self.context.product.terms == 1 and not self.context.product.accumulate
-        )
+        """Wide tiles keep up with BLAS until its packing pays; narrow ones only on small products."""
+        cdef int64_t side = min(self.axes[M].size, self.axes[N].size, self.axes[K].size)
+        if not has_wide_tiles:
+            return side >= 32
+        return side > 256 and self.context.product.terms == 1 and not self.context.product.accumulate
 
     cdef void estimate_work(self) noexcept:
         cdef double m = self.axes[M].size, n = self.axes[N].size, k = self.axes[K].size
@@ -164,17 +171,27 @@ cdef class Contraction(Step):
             if piece < (2 if i >= BATCH else 2 * MIN_BLAS_PIECE if coarse else 32):
                 continue
             if self.axes[i].c:
-                score = piece << 20 if i >= BATCH else piece
-                # Cutting a contiguous axis leaves shorter runs of memory.
-                if self.itemsize in (self.axes[i].a, self.axes[i].b, self.axes[i].c):
-                    score //= 4
-            elif summed < 2 * MIN_SUMMED_PIECE or 2 * self.partials * self.output_bytes > MAX_PARTIAL_BYTES:
-                continue
+                score = piece << (20 if i >= BATCH else 8)
+            elif summed >= 2 * MIN_SUMMED_PIECE and 2 * self.partials * self.output_bytes <= MAX_PARTIAL_BYTES:
+                score = (summed if i >= BATCH else piece) << 6
             else:
-                score = (summed if i >= BATCH else piece) // 4
+                continue
+            if self.is_streamed(i):
+                if self.parts > 1 and piece * self.itemsize < 2 * MIN_STREAM_BYTES:
+                    continue
+                score >>= 6
             if score > best_score:
                 best, best_score = i, score
         return best
+
+    cdef bint is_streamed(self, int i) noexcept:
+        """Whether the work waits on memory, which it reads in long runs along this axis."""
+        cdef Axis* axis = &self.axes[i]
+        cdef bint flat = self.axes[M].size < THIN, narrow = self.axes[N].size < THIN
+        return (
+            narrow and axis.a == self.itemsize or flat and axis.b == self.itemsize
+            or self.axes[K].size < THIN and axis.c == self.itemsize
+        )
 
     cdef void place_targets(self) noexcept:
         """Lay partial sums out densely, with the same one of m and n innermost as in C."""
