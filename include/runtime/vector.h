@@ -22,6 +22,12 @@ typedef int64_t rt_double_index;
 #define RT_ALTERNATE_8(i) RT_ALTERNATE_4(i), RT_ALTERNATE_4(i + 8)
 #define RT_ALTERNATE_16(i) RT_ALTERNATE_8(i), RT_ALTERNATE_8(i + 16)
 
+#if RT_HAS_ISA_VARIANTS
+#define RT_PIN __asm__("" : "+v"(*v))
+#else
+#define RT_PIN (void)v
+#endif
+
 /* Subtracting zero changes no value, not even -0, and so compiles to a bare broadcast. */
 #define RT_VECTOR(V, T, LANES, TARGET, FMA, LOAD_FIRST, STORE_FIRST)                               \
     typedef T V __attribute__((vector_size(LANES * sizeof(T))));                                   \
@@ -32,6 +38,7 @@ typedef int64_t rt_double_index;
     TARGET static inline void V##_load_first(V *v, const T *p, int n) { LOAD_FIRST; }              \
     TARGET static inline void V##_store_first(const V *v, T *p, int n) { STORE_FIRST; }            \
     TARGET static inline void V##_splat(V *v, const void *p) { *v = *(const T *)p - (V){0}; }      \
+    TARGET static inline void V##_pin(V *v) { RT_PIN; }                                            \
     TARGET static inline void V##_fma(V *v, const V *a, const V *b) { *v = FMA(*a, *b, *v); }      \
     TARGET static inline void V##_fold(V *v, const V *a, const V *b) {                             \
         *v = RT_SHUFFLE(V, RT_ALTERNATE_##LANES(0)) + RT_SHUFFLE(V, RT_ALTERNATE_##LANES(1));      \
@@ -89,6 +96,7 @@ RT_VECTOR_UNUSED(rt_f64x8, double, 8)
 #define rt_load_first(v, p, n) RT_FOR_TYPE(v, , _load_first)(v, (const void *)(p), n)
 #define rt_store_first(v, p, n) RT_FOR_TYPE(v, , _store_first)(v, (void *)(p), n)
 #define rt_splat(v, p) RT_FOR_TYPE(v, , _splat)(v, p)
+#define rt_pin(v) RT_FOR_TYPE(v, , _pin)(v)
 #define rt_fma(v, a, b) RT_FOR_TYPE(v, , _fma)(v, a, b)
 #define rt_fold(v, a, b) RT_FOR_TYPE(v, , _fold)(v, a, b)
 #define rt_clear(v) (*(v) = (__typeof__(*(v))){0})
@@ -97,6 +105,12 @@ RT_VECTOR_UNUSED(rt_f64x8, double, 8)
 #define rt_subtract(v, a, b) (*(v) = *(a) - *(b))
 #define rt_multiply(v, a, b) (*(v) = *(a) * *(b))
 #define rt_divide(v, a, b) (*(v) = *(a) / *(b))
+
+/* Clang's `flatten` goes only one call deep. */
+#if defined(__clang__) && defined(CYTHON_INLINE)
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))
+#endif
 
 /* Compile a fused Cython function `int NAME(vector* tag, <the arguments of an rt_loop>)`, and all
  * that it calls, into one rt_loop per vector type. Cython numbers its specialisations in the order

@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t
 
 from runtime.core.abi cimport rt_product
 from runtime.core.vector cimport (
-    add, clear, fma, fold, itemsize, lanes, load, load_first, rt_f32x4, rt_f64x2, splat, store, store_first,
-    vector,
+    add, clear, fma, fold, itemsize, lanes, load, load_first, pin, rt_f32x4, rt_f64x2, splat, store,
+    store_first, vector,
 )
 
 ctypedef fused real:
@@ -118,6 +118,7 @@ cdef inline void dot_step(
         load_part(&right[j], b + j * s.b_n, partial, count)
     for i in range(rows):
         load_part(&left, a + i * s.a_m, partial, count)
+        pin(&left)
         for j in range(columns):
             fma(&totals[i * columns + j], &left, &right[j])
 

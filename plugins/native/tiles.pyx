@@ -249,7 +249,7 @@ cdef inline void choose_blocks(vector* tag, Plan* plan) noexcept nogil:
         # A panel of B stays in L1 while A streams past; far-flung rows of B would collide there.
         plan.pack_b = s.b_n != item or s.m >= 96 and s.b_k > 2048
         plan.along_n = min(s.m, s.k) <= ROWS and s.n * item > 2048 and not (plan.pack_b or plan.stage_c)
-        plan.block_k = 8 if plan.along_n else 256
+        plan.block_k = 16 if plan.along_n else 256
         plan.block_terms = terms_within(512, min(s.k, plan.block_k))
         plan.block_m = 384
         plan.block_n = width if plan.pack_b or plan.stage_c else s.n
@@ -277,12 +277,14 @@ cdef inline void multiply_tiny_batch(
 ) noexcept nogil:
     """Each tile sweeps through a group of products, so that choosing it costs little per product."""
     cdef char* operands[2]
+    cdef char* c
     cdef int64_t steps[3]
     cdef int64_t index = 0
     steps[:] = [strides[plan.swapped], strides[1 - plan.swapped], strides[2]]
     while index < count:
         operands[:] = [data[plan.swapped] + index * steps[0], data[1 - plan.swapped] + index * steps[1]]
-        cover_along_m(tag, operands, &plan.shape, data[2] + index * steps[2], min(count - index, GROUP), steps)
+        c = data[2] + index * steps[2]
+        cover_along_m(tag, operands, &plan.shape, c, min(count - index, GROUP), steps)
         index += GROUP
 
 

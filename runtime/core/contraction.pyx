@@ -166,13 +166,16 @@ cdef class Contraction(Step):
         for i in range(self.rank):
             if not self.axes[i].c:
                 summed *= self.axes[i].piece
+        cdef bint may_cut_sum = (
+            summed >= 2 * MIN_SUMMED_PIECE and 2 * self.partials * self.output_bytes <= MAX_PARTIAL_BYTES
+        )
         for i in range(self.rank):
             piece = self.axes[i].piece
             if piece < (2 if i >= BATCH else 2 * MIN_BLAS_PIECE if coarse else 32):
                 continue
             if self.axes[i].c:
                 score = piece << (20 if i >= BATCH else 8)
-            elif summed >= 2 * MIN_SUMMED_PIECE and 2 * self.partials * self.output_bytes <= MAX_PARTIAL_BYTES:
+            elif may_cut_sum:
                 score = (summed if i >= BATCH else piece) << 6
             else:
                 continue

@@ -22,6 +22,7 @@ cdef extern from "runtime/vector.h" nogil:
     void load_first "rt_load_first"(...)  # (v, address, n), for 1 <= n <= lanes; the rest become 0
     void store_first "rt_store_first"(...)  # (v, address, n)
     void splat "rt_splat"(...)  # (v, address): one element in every lane
+    void pin "rt_pin"(...)  # (v): keep it in a register, where the compiler might load it at each use
     void clear "rt_clear"(...)  # (v)
     void negate "rt_negate"(...)  # (v)
     void add "rt_add"(...)  # (v, a, b)
