@@ -1,0 +1,8 @@
+cimport cython
+
+from .op cimport Record
+
+
+@cython.final
+cdef class Op(Record):
+    cdef object dispatch(self, tuple args, dict attrs, bint reuse)

@@ -1,0 +1,282 @@
+"""Calling an op: find its plan and run it, and add a node if anyone is recording."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+
+from .array cimport Array, from_scalar
+from .convert cimport as_operand
+from .dtypes cimport DType, as_dtype, widened
+from .graph cimport Node, Scope, State, current_trace, is_open, reads_input, thread_state
+from .layout cimport Layout, Spec, make_layout, make_spec
+from .op cimport Record, name_error
+from .plans cimport Plan, find_plan, remember_plan
+from .recording cimport needed_values, record, record_traced
+from .tensor cimport Tensor, alias, constant, new_tensor, node_of
+
+from .kernels import Elementwise, View
+from .tensor import placeholder
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject*)
+
+# What a Python scalar stands as in a plan's key.
+cdef DType WEAK_FLOAT = as_dtype(float), WEAK_INT = as_dtype(int)
+
+# For each device but the CPU, `plan(op, layouts, output specs, attrs)`.
+PLANNERS = {}
+
+
+@cython.final
+cdef class Op(Record):
+    """An op. Call it with its operands by position and its attributes by keyword."""
+
+    def __call__(self, *args, **attrs):
+        if self.defaults is not None:
+            attrs = with_defaults(self, attrs)
+        return self.dispatch(args, attrs or None, False)
+
+    def reusing(self, *args, **attrs):
+        """Call the op when the first operand is about to be dropped or given the result.
+
+        If nothing else holds that operand's memory, the result may be written there.
+        """
+        return self.dispatch(args, attrs or None, True)
+
+    cdef object call(self, tuple args, dict attrs):
+        return self.dispatch(args, attrs, False)
+
+    cdef object call_reusing(self, tuple args, dict attrs):
+        return self.dispatch(args, attrs, True)
+
+    cdef object dispatch(self, tuple args, dict attrs, bint reuse):
+        cdef State* state = thread_state()
+        cdef Py_ssize_t i, count = len(args)
+        cdef bint tracked = False, traced = state.trace != NULL
+        cdef tuple layouts = PyTuple_New(count)
+        cdef Node node
+        for i in range(count):
+            arg = args[i]
+            if type(arg) is Tensor:
+                node = (<Tensor>arg).node
+                if (<Tensor>arg).array is None:
+                    traced, layout = True, None
+                else:
+                    layout = (<Tensor>arg).array.layout
+                if node is not None:
+                    tracked |= is_open(node.scope) or (is_open(node.tape) and not state.no_grad)
+            elif type(arg) is float:
+                layout = WEAK_FLOAT
+            elif type(arg) is int:
+                layout = WEAK_INT
+            elif type(arg) is bool or type(arg) is complex:
+                layout = as_dtype(type(arg))
+            else:
+                return self.dispatch(operands(self, args), attrs, reuse)
+            Py_INCREF(layout)
+            PyTuple_SET_ITEM(layouts, i, layout)
+        if self.function is not None and self.rules is None and (traced or tracked or self.kernel is None):
+            return expand(self, args, attrs)
+        if traced:
+            return trace(self, args, attrs)
+
+        tracked &= self.differentiable
+        cdef Plan plan = find_plan(self, layouts, attrs)
+        if plan is None:
+            plan = make_plan(self, layouts, attrs)
+            remember_plan(plan, self, layouts, attrs)
+        if not plan.runnable or (tracked and plan.needs_casts):
+            return with_casts(self, args, attrs, plan.dtypes)
+        reuse = reuse and is_spare(args[0]) and not (tracked and reads_input(needed_values(self, args), 0))
+        cdef tuple arrays = PyTuple_New(count)
+        try:
+            for i in range(count):
+                arg = args[i]
+                array = (<Tensor>arg).array if type(arg) is Tensor else from_scalar(arg, <DType>plan.dtypes[i])
+                Py_INCREF(array)
+                PyTuple_SET_ITEM(arrays, i, array)
+            result = plan.run_reusing(arrays, attrs) if reuse else plan.run(arrays, attrs)
+        except (OverflowError, MemoryError) as error:
+            name_error(error, self.name)
+            raise
+        if tracked:
+            return record(self, args, arrays, attrs, result)
+        if type(result) is Array:
+            return new_tensor(<Array>result, None)
+        return tuple([new_tensor(array, None) for array in result])
+
+
+cdef inline bint is_spare(object arg) noexcept:
+    return (
+        type(arg) is Tensor
+        and Py_REFCNT(<PyObject*>(<Tensor>arg).array) == 1
+        and (<Tensor>arg).array.owns_buffer()
+    )
+
+
+cdef dict with_defaults(Op op, dict attrs):
+    cdef dict merged = op.defaults | attrs
+    if len(merged) != len(op.defaults):
+        unknown = ", ".join(sorted(set(attrs) - set(op.defaults)))
+        raise TypeError(f"{op.name}: unknown attribute {unknown}; it has {list(op.defaults) or 'none'}")
+    return merged
+
+
+cdef tuple operands(Op op, tuple args):
+    # A result must not look into a NumPy array that its owner may edit later.
+    cdef bint borrow = op.function is None and not isinstance(op.kernel, View)
+    try:
+        return tuple([as_operand(arg, borrow) for arg in args])
+    except (TypeError, ValueError) as error:
+        name_error(error, op.name)
+        raise
+
+
+cdef object cast(object value, DType dtype):
+    if type(value) is not Tensor:
+        return constant(from_scalar(value, dtype))
+    if (<Tensor>value).spec().dtype is dtype:
+        return value
+    return (<Tensor>value).astype(dtype)
+
+
+cdef bint must_widen(Op op, tuple dtypes) except -1:
+    return op.kernel is not None and op.kernel.widens and any([dtype.is_half for dtype in dtypes])
+
+
+cdef object with_casts(Op op, tuple args, dict attrs, tuple dtypes):
+    """Call `op` on operands cast to `dtypes`; where it has no kernel for those, do what stands in."""
+    if len(dtypes) != len(args):
+        return op.otherwise(*args, **(attrs or {}))
+    args = tuple([cast(arg, dtype) for arg, dtype in zip(args, dtypes)])
+    if not must_widen(op, dtypes):
+        return op.dispatch(args, attrs, False)
+    half = [dtype for dtype in dtypes if dtype.is_half][0]
+    specs = infer(op, tuple([(<Tensor>arg).resolved().spec() for arg in args]), attrs)
+    results = op.dispatch(tuple([cast(arg, widened(arg.dtype)) for arg in args]), attrs, False)
+    results = results if type(results) is tuple else (results,)
+    if specs is None:
+        wanted = [half if result.dtype is widened(half) else result.dtype for result in results]
+    else:
+        wanted = [spec.dtype for spec in specs]
+    results = tuple([cast(result, dtype) for result, dtype in zip(results, wanted)])
+    return results[0] if len(results) == 1 else results
+
+
+cdef object infer(Op op, tuple specs, dict attrs):
+    cdef Scope scope = current_trace()
+    cdef Spec spec
+    if scope is not None:
+        scope.sizes.op = op.name
+    try:
+        if op.function is None:
+            return op.infer(specs, attrs)
+        with Scope() as scope:
+            results = op.function(*[placeholder(spec, scope) for spec in specs], **(attrs or {}))
+            return tuple([(<Tensor>tensor).spec() for tensor in as_tuple(results)])
+    except (TypeError, ValueError, IndexError) as error:
+        name_error(error, op.name)
+        raise
+    finally:
+        scope = current_trace()
+        if scope is not None:
+            scope.sizes.op = ""
+
+
+cdef inline tuple as_tuple(object results):
+    return tuple(results) if isinstance(results, (tuple, list)) else (results,)
+
+
+@cython.final
+cdef class ExpansionPlan(Plan):
+    """A composite that has a rule of its own: its function only computes the value."""
+
+    cpdef object run(self, tuple arrays, dict attrs):
+        results = (<Op>self.op).function(*[new_tensor(array, None) for array in arrays], **(attrs or {}))
+        values = tuple([(<Tensor>result).array for result in as_tuple(results)])
+        return values[0] if len(values) == 1 else values
+
+
+cdef Plan make_plan(Op op, tuple layouts, dict attrs):
+    cdef Plan plan
+    weak = tuple([type(layout) is DType for layout in layouts])
+    given = tuple([layout if type(layout) is DType else layout.dtype for layout in layouts])
+    devices = {layout.device for layout in layouts if type(layout) is Layout}
+    try:
+        if len(devices) > 1:
+            raise ValueError(f"operands are on {sorted(devices)}; move them with .to_device()")
+        dtypes = op.input_dtypes(given, weak if True in weak else None)
+        needs_casts = any([a is not b and not w for a, b, w in zip(given, dtypes, weak)])
+        if (
+            len(dtypes) != len(given) or must_widen(op, dtypes)
+            or (needs_casts and not isinstance(op.kernel, Elementwise))
+        ):
+            plan = Plan()
+        else:
+            layouts = tuple([make_layout(d, ()) if w else x for x, d, w in zip(layouts, dtypes, weak)])
+            plan = plan_kernel(op, layouts, dtypes, attrs, devices.pop() if devices else "cpu")
+            plan.runnable = True
+    except (TypeError, ValueError, IndexError) as error:
+        name_error(error, op.name)
+        raise
+    plan.dtypes, plan.needs_casts = dtypes, needs_casts
+    return plan
+
+
+cdef Plan plan_kernel(Op op, tuple layouts, tuple dtypes, dict attrs, str device):
+    if op.function is not None and (op.kernel is None or device != "cpu"):
+        return ExpansionPlan()
+    specs = infer(op, tuple([make_spec(x.shape, dtype) for x, dtype in zip(layouts, dtypes)]), attrs)
+    return (op.kernel.plan if device == "cpu" else PLANNERS[device])(op, layouts, specs, attrs or {})
+
+
+cdef object trace(Op op, tuple args, dict attrs):
+    cdef Tensor tensor
+    cdef list given = [], weak = []
+    args = tuple([(<Tensor>arg).resolved() if type(arg) is Tensor else arg for arg in args])
+    for arg in args:
+        if type(arg) is not Tensor:
+            given.append(as_dtype(type(arg)))
+            weak.append(True)
+            continue
+        tensor = arg
+        if tensor.array is None and tensor.node.trace is None:
+            raise RuntimeError(
+                f"{op.name}: a value that this derivative needs is gone. To differentiate through a "
+                "graph twice, pass retain_graph=True the first time"
+            )
+        given.append(tensor.spec().dtype)
+        weak.append(tensor.node is not None and tensor.node.weak)
+    try:
+        dtypes = op.input_dtypes(tuple(given), tuple(weak) if True in weak else None)
+        if len(dtypes) == len(args):
+            args = tuple([cast(arg, dtype) for arg, dtype in zip(args, dtypes)])
+    except (TypeError, OverflowError) as error:
+        name_error(error, op.name)
+        raise
+    if len(dtypes) != len(args) or must_widen(op, dtypes):
+        return with_casts(op, args, attrs, dtypes)
+    if op.function is not None:
+        results = as_tuple(op.function(*args, **(attrs or {})))
+        specs = tuple([(<Tensor>result).spec() for result in results])
+        return record_traced(op, args, attrs, specs, tuple([node_of(result) for result in results]))
+    specs = infer(op, tuple([(<Tensor>arg).spec() for arg in args]), attrs)
+    if specs is None:
+        raise TypeError(
+            f"{op.name}: the size of the result depends on the data, so it cannot be traced by jit or "
+            "vmap; call it outside, or keep the size fixed with rt.where"
+        )
+    return record_traced(op, args, attrs, specs, None)
+
+
+cdef object expand(Op op, tuple args, dict attrs):
+    """Run a composite's function. For `rt.trace`, the results are labelled with the op."""
+    results = op.function(*args, **(attrs or {}))
+    scope = current_trace()
+    if scope is None or not scope.keeps_composites:
+        return results
+    label = op, tuple([node_of((<Tensor>arg).resolved()) if type(arg) is Tensor else arg for arg in args]), attrs
+    labelled = tuple([alias(result) for result in as_tuple(results)])
+    for index, result in enumerate(labelled):
+        (<Tensor>result).node.detail, (<Tensor>result).node.index = label, index if len(labelled) > 1 else -1
+    return labelled if isinstance(results, (tuple, list)) else labelled[0]

@@ -1,0 +1,245 @@
+"""The one graph behind the tape, the transforms and traces, and each thread's recording state.
+
+A node says how a value came about. Three fields say who cares, and each lapses when its scope closes:
+`scope` is the outermost transform that differentiates it, `tape` the outermost scope in which one
+of its tape leaves was made, and `trace` the innermost scope for which it has no data.
+"""
+
+cimport cython
+from cpython.list cimport PyList_Append
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t
+
+from .dtypes cimport DType
+from .layout cimport Spec
+
+import functools
+import threading
+
+cdef extern from * nogil:
+    """
+    static _Thread_local void *state_storage[4];
+    """
+    void* state_storage[4]
+
+cdef int64_t last_serial = 0
+
+
+cdef State* thread_state() noexcept nogil:
+    return <State*>state_storage
+
+
+cdef class Scope:
+    """The extent of one transform or trace, as a context manager. A `jit` scope records every op."""
+
+    def __init__(self, bint jit=False):
+        self.trace = self if jit else None
+
+    def __enter__(self):
+        global last_serial
+        cdef State* state = thread_state()
+        last_serial += 1
+        self.serial, self.open, self.parent, self.leaves = last_serial, True, current_scope(), []
+        self.outer_trace = state.trace
+        if self.trace is self:
+            state.trace = <PyObject*>self
+        else:
+            self.trace = current_trace()
+        state.scope = <PyObject*>self
+        return self
+
+    def __exit__(self, *error):
+        cdef State* state = thread_state()
+        cdef Node node
+        self.open, self.trace = False, None
+        state.scope, state.trace = <PyObject*>self.parent, self.outer_trace
+        # A tape leaf made in here ends with the scope, but a handle that outlives it stays a leaf.
+        leaves, self.leaves, self.parent = self.leaves, None, None
+        for node in leaves:
+            handle = node.owner()
+            if handle is not None:
+                handle._outlive(node)
+
+
+cdef Scope ROOT = Scope()
+ROOT.open = True
+
+
+cpdef Scope current_scope():
+    cdef PyObject* scope = thread_state().scope
+    return ROOT if scope == NULL else <Scope>scope
+
+
+cpdef Scope current_trace():
+    """The `jit` scope that is recording on this thread, or None."""
+    cdef PyObject* trace = thread_state().trace
+    return None if trace == NULL else <Scope>trace
+
+
+cdef list doomed = []
+cdef bint tearing_down = False
+
+
+@cython.final
+@cython.no_gc
+cdef class Node(Spec):
+    """One value in the graph.
+
+    `array` is kept only for constants and while a derivative rule will read it. `detail` holds the
+    specs of an op with several outputs, or what a composite expands to. `owner` is a weak reference
+    to the handle of a tape `leaf`, or to a handle that has since been given a new value. `derived`
+    marks what a derivative rule emitted, and `weak` a traced Python scalar.
+    """
+
+    def __dealloc__(self):
+        # Inputs are dropped from a list, so a long chain does not become a deep recursion.
+        global tearing_down
+        if not self.inputs:
+            return
+        self.free_saved()
+        if doomed is None:
+            return
+        PyList_Append(doomed, self.inputs)
+        self.inputs = None
+        if self.detail is not None:
+            PyList_Append(doomed, self.detail)
+            self.detail = None
+        if not tearing_down:
+            tearing_down = True
+            while doomed:
+                doomed.pop()
+            tearing_down = False
+
+    cdef void inherit(self, Node parent, bint taping) noexcept:
+        """Become differentiable for whoever differentiates `parent`."""
+        if is_open(parent.scope) and (self.scope is None or parent.scope.serial < self.scope.serial):
+            self.scope = parent.scope
+        if taping and is_open(parent.tape) and (self.tape is None or parent.tape.serial < self.tape.serial):
+            self.tape = parent.tape
+
+    cdef void free_saved(self) noexcept:
+        """Let go of the values that this node's rules read."""
+        cdef Py_ssize_t i
+        if not self.reads or self.freed:
+            return
+        self.freed = True
+        for i in range(len(self.inputs)):
+            if reads_input(self.reads, i):
+                forget(<Node>self.inputs[i])
+        if reads_output(self.reads):
+            forget(self)
+
+    @property
+    def live(self):
+        """Whether the tape or an open transform differentiates this value."""
+        return is_live(self)
+
+    @property
+    def taped(self):
+        return is_open(self.tape)
+
+    def __hash__(self):
+        return self.serial
+
+    def __eq__(self, other):
+        return self is other
+
+    def __repr__(self):
+        return f"<node {self.serial}: {self.op or self.kind!r} {self.shape} {self.dtype}>"
+
+
+cdef inline void forget(Node node) noexcept:
+    node.readers -= 1
+    if not node.readers and node.trace is None:
+        node.array = None
+        if node.kind == APPLY and node.shape is None:
+            node.detail = (node.detail[0], None)
+
+
+cdef Node new_node(NodeKind kind, tuple inputs, tuple shape, DType dtype, str device):
+    global last_serial
+    cdef Node node = Node.__new__(Node), parent
+    cdef State* state = thread_state()
+    last_serial += 1
+    node.kind, node.inputs, node.serial = kind, inputs, last_serial
+    node.shape, node.dtype, node.device = shape, dtype, device
+    node.no_grad, node.derived = state.no_grad, state.deriving
+    if state.trace != NULL:
+        node.trace = <Scope>state.trace
+    for parent in inputs:
+        if parent.trace is not None and (node.trace is None or parent.trace.serial > node.trace.serial):
+            node.trace = parent.trace
+    return node
+
+
+cpdef list ancestors(roots, int64_t oldest=0, bint live_only=False):
+    """The nodes that `roots` depend on, inputs first, leaving out any that are older than `oldest`.
+
+    With `live_only`, the search follows only edges along which a derivative may flow.
+    """
+    cdef dict found = {}
+    cdef list stack = list(roots)
+    cdef Node node
+    while stack:
+        node = stack.pop()
+        if node.serial < oldest or (live_only and node.scope is None and node.tape is None):
+            continue
+        serial = node.serial
+        if serial not in found:
+            found[serial] = node
+            stack.extend(node.inputs)
+    return [found[serial] for serial in sorted(found)]
+
+
+def is_grad_enabled():
+    """Whether ops on this thread are recorded on the tape."""
+    return not thread_state().no_grad
+
+
+def set_recording(bint no_grad, bint deriving):
+    """Set this thread's two flags that new nodes take over; return their former values."""
+    cdef State* state = thread_state()
+    former = state.no_grad, state.deriving
+    state.no_grad, state.deriving = no_grad, deriving
+    return former
+
+
+class deriving:
+    """Marks what is emitted inside as the work of derivative rules, which `jit` may reassociate."""
+
+    def __enter__(self):
+        self.former = set_recording(thread_state().no_grad, True)
+
+    def __exit__(self, *error):
+        set_recording(*self.former)
+
+
+class _GradMode(threading.local):
+    def __init__(self):
+        self.former = []
+
+    def __enter__(self):
+        self.former.append(set_recording(self.pauses, thread_state().deriving))
+
+    def __exit__(self, *error):
+        set_recording(*self.former.pop())
+
+    def __call__(self, function):
+        @functools.wraps(function)
+        def wrapped(*args, **kwargs):
+            with self:
+                return function(*args, **kwargs)
+
+        return wrapped
+
+
+class no_grad(_GradMode):
+    """Pauses the tape on this thread, as a context manager or a decorator. Transforms are unaffected."""
+
+    pauses = True
+
+
+class enable_grad(_GradMode):
+    """Resumes the tape inside `no_grad`."""
+
+    pauses = False

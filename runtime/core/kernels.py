@@ -1,0 +1,254 @@
+"""The forms that an op's kernel can take.
+
+A form tells the runtime how an op walks memory, which is all that eager execution, fusion, row
+blocks and other devices need to know of it. Strides and offsets here count elements.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .array import from_scalar
+from .contraction import Contraction
+from .dtypes import DType, bfloat16, casts_safely, float16, float32
+from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_layout, nest
+from .loop import Loop, PythonLoop
+from .plans import CASTS, AssemblyPlan, FunctionPlan, Plan, StepPlan, ViewPlan, copy_step
+from .reduction import Reduction
+from .stretch import Stretch
+
+Strides = tuple[int, ...]
+Attrs = dict[str, Any]
+
+
+class Kernel:
+    """`widens` says that halves are computed in float32 and rounded once at the end."""
+
+    widens = False
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+        raise NotImplementedError
+
+
+class Elementwise(Kernel):
+    """Inner loops, one per signature. The first signature that the inputs cast to safely is used."""
+
+    def __init__(self, loops: Callable[[], Sequence[Loop]]) -> None:
+        self._sources = [loops]
+        self._signatures: dict[tuple[DType, ...], tuple[tuple[DType, ...], Loop]] | None = None
+
+    def extend(self, loops: Callable[[], Sequence[Loop]]) -> None:
+        self._sources.append(loops)
+        self._signatures = None
+
+    @property
+    def signatures(self) -> dict[tuple[DType, ...], tuple[tuple[DType, ...], Loop]]:
+        """The output dtypes and the loop for each tuple of input dtypes, narrowest first."""
+        if self._signatures is None:
+            found: dict[tuple[DType, ...], tuple[tuple[DType, ...], Loop]] = {}
+            for source in self._sources:
+                for loop in source():
+                    if not any(dtype.is_half for dtype in loop.inputs):
+                        found.setdefault(loop.inputs, (loop.outputs, loop))
+            for inputs, (outputs, loop) in list(found.items()):
+                if float32 in inputs and all(d is float32 or d.kind in "biu" for d in inputs):
+                    for half in (float16, bfloat16):
+                        narrow = [half if d is float32 else d for d in inputs + outputs]
+                        found[tuple(narrow[: len(inputs)])] = tuple(narrow[len(inputs) :]), loop
+            order = sorted(found, key=lambda inputs: sorted(map(hash, inputs), reverse=True))
+            self._signatures = {inputs: found[inputs] for inputs in order}
+        return self._signatures
+
+    def input_dtypes(self, given: tuple[DType, ...]) -> tuple[DType, ...]:
+        if given in self.signatures:
+            return given
+        for inputs in self.signatures:
+            if len(inputs) == len(given) and all(map(casts_safely, given, inputs)):
+                return inputs
+        supported = ", ".join(dict.fromkeys(inputs[-1].name for inputs in self.signatures))
+        raise TypeError(f"no kernel takes {', '.join(map(str, given))}; supported: {supported}")
+
+    def select(self, dtypes: tuple[DType, ...], attrs: Attrs) -> tuple[tuple[DType, ...], Loop]:
+        """The output dtypes and the loop for a signature; for halves, the loop is float32's."""
+        outputs, loop = self.signatures[dtypes]
+        return outputs, loop.with_attributes(attrs)
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+        shape = outputs[0].shape
+        strides = [broadcast_strides(x.shape, x.strides, shape) for x in inputs]
+        # The result is laid out as its largest inputs are, so that all are walked in order.
+        orders = {x.strides if x.dense else None for x in inputs if x.shape == shape}
+        order = orders.pop() if len(orders) == 1 else None
+        results = tuple([make_layout(spec.dtype, shape, order) for spec in outputs])
+        dtypes = [x.dtype for x in (*inputs, *results)]
+        signature = op.input_dtypes(tuple(dtypes[: len(inputs)]))
+        _, loop = self.select(signature, attrs)
+        before, after, slots = [], [], []
+        for slot, wanted in enumerate(loop.inputs):
+            for dtype in (signature[slot], wanted):
+                if dtypes[slot] is not dtype:
+                    before.append((CASTS[dtypes[slot], dtype], (slot, len(dtypes))))
+                    slot = len(dtypes)
+                    dtypes.append(dtype)
+            slots.append(slot)
+        for slot, made in enumerate(loop.outputs, len(inputs)):
+            if made is not dtypes[slot]:
+                after.append((CASTS[made, dtypes[slot]], (len(dtypes), slot)))
+                slot = len(dtypes)
+                dtypes.append(made)
+            slots.append(slot)
+        itemsizes = [dtype.itemsize for dtype in dtypes]
+        axes = nest(shape, strides + [x.strides for x in results], itemsizes)
+        instructions = [*before, (loop, slots), *after]
+        step = Stretch(op.name, axes, len(inputs), len(slots), itemsizes, instructions)
+        # A loop that may fail half-way must not overwrite its input.
+        safe = loop.expression is not None and dtypes[0].kind == "f" and type(loop) is not PythonLoop
+        return StepPlan(step, results, in_place=safe and len(results) == 1)
+
+
+class Cast(Elementwise):
+    """Conversion to the dtype in the attribute `dtype`. The runtime promotes with these loops too."""
+
+    def __init__(self, loops: Sequence[Loop]) -> None:
+        super().__init__(lambda: loops)
+        CASTS.update({(loop.inputs[0], loop.outputs[0]): loop for loop in loops})
+
+    def input_dtypes(self, given: tuple[DType, ...]) -> tuple[DType, ...]:
+        return given
+
+    def select(self, dtypes: tuple[DType, ...], attrs: Attrs) -> tuple[tuple[DType, ...], Loop]:
+        return (attrs["dtype"],), CASTS[dtypes[0], attrs["dtype"]]
+
+
+@dataclass(frozen=True)
+class View(Kernel):
+    """The input's memory, read another way.
+
+    `rule(shape, strides, out_shape, **attrs)` gives the offset and the strides of the result, or
+    None if only a contiguous input has them. `broadcasts` says that the op only broadcasts.
+    """
+
+    rule: Callable[..., tuple[int, Strides] | None]
+    broadcasts: bool = False
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+        x, shape = inputs[0], outputs[0].shape
+        view = self.rule(x.shape, x.strides, shape, **attrs)
+        copy = view is None
+        offset, strides = view or self.contiguous_view(x.shape, shape, attrs)
+        return ViewPlan(offset, make_layout(x.dtype, shape, strides, x.device), copy)
+
+    def contiguous_view(self, shape: Strides, result: Strides, attrs: Attrs) -> tuple[int, Strides]:
+        view = self.rule(shape, contiguous_strides(shape), result, **attrs)
+        assert view is not None, "a view rule must accept a contiguous input"
+        return view
+
+
+@dataclass(frozen=True)
+class Reduce(Kernel):
+    """A reduction by the associative elementwise op `combine`, in any order.
+
+    `identity(dtype)` is the result for no elements, and `axes(shape, **attrs)` what is reduced.
+    """
+
+    combine: Any
+    identity: Callable[[DType], Any]
+    axes: Callable[..., Sequence[int]]
+    widens = True
+
+    def output_strides(self, shape: Strides, attrs: Attrs) -> Strides:
+        """The output's stride along each axis of the input: 0 where it is reduced."""
+        axes = {axis % len(shape) for axis in self.axes(shape, **attrs)}
+        return contiguous_strides(tuple([1 if i in axes else n for i, n in enumerate(shape)]))
+
+    def step(self, name: str, dtype: DType, axes: list[Any], accumulate: bool = False) -> Reduction:
+        _, loop = self.combine.kernel.select((dtype, dtype), {})
+        return Reduction(name, loop, from_scalar(self.identity(dtype), dtype), axes, accumulate)
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+        x = inputs[0]
+        result = make_layout(x.dtype, outputs[0].shape)
+        axes = nest(x.shape, [x.strides, self.output_strides(x.shape, attrs)], [x.dtype.itemsize] * 2)
+        return StepPlan(self.step(op.name, x.dtype, axes), (result,))
+
+
+@dataclass(frozen=True)
+class Contract(Kernel):
+    """A sum of products of two inputs, by the loops `tiles` or by BLAS.
+
+    The attribute `labels` holds a label per axis for each input and for the output, as in einsum.
+    """
+
+    tiles: Sequence[Loop]
+    widens = True
+
+    @staticmethod
+    def align(
+        labels: Sequence[Sequence[Any]], shapes: Sequence[Strides], strides: Sequence[Strides]
+    ) -> tuple[Strides, list[Strides]]:
+        """The size of each label, and the stride of each operand along it."""
+        sizes = {k: n for names, shape in zip(labels, shapes) for k, n in zip(names, shape)}
+        steps = [dict(zip(names, operand)) for names, operand in zip(labels, strides)]
+        return tuple(sizes.values()), [tuple([step.get(k, 0) for k in sizes]) for step in steps]
+
+    def step(
+        self, name: str, dtype: DType, axes: list[Any], terms: int = 1, accumulate: bool = False
+    ) -> Contraction:
+        tiles = next((loop for loop in self.tiles if loop.inputs[0] is dtype), None)
+        return Contraction(name, dtype, tiles, axes, terms, accumulate)
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+        dtype = outputs[0].dtype
+        operands = [*inputs, make_layout(dtype, outputs[0].shape)]
+        shapes, strides = [x.shape for x in operands], [x.strides for x in operands]
+        axes = nest(*self.align(attrs["labels"], shapes, strides), [dtype.itemsize] * 3)
+        return StepPlan(self.step(op.name, dtype, axes), (operands[2],))
+
+
+@dataclass(frozen=True)
+class Assemble(Kernel):
+    """An output that is put together from its inputs, each in a window of its own shape.
+
+    `windows(shape, strides, input_shapes, **attrs)` gives the offset and strides of each window
+    within the output. With `overlay`, the first input is the whole output, and the others replace
+    parts of it, or are combined with them by the elementwise op `combine`.
+    """
+
+    windows: Callable[..., Sequence[tuple[int, Strides]]]
+    overlay: bool = False
+    combine: Any = None
+
+    @property
+    def widens(self) -> bool:  # type: ignore[override]
+        return self.combine is not None
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+        dtype = outputs[0].dtype
+        result = make_layout(dtype, outputs[0].shape)
+        windows = self.windows(result.shape, result.strides, [x.shape for x in inputs], **attrs)
+        steps = []
+        for i, (x, (offset, strides)) in enumerate(zip(inputs, windows)):
+            if i and self.combine is not None:
+                _, loop = self.combine.kernel.select((dtype, dtype), {})
+                itemsizes = [dtype.itemsize] * 3
+                axes = nest(x.shape, [x.strides, strides, strides], itemsizes)
+                step = Stretch(op.name, axes, 2, 3, itemsizes, [(loop, (1, 0, 2))])
+            else:
+                step = copy_step(op.name, dtype, x.shape, x.strides, strides)
+            steps.append((step, offset))
+        return AssemblyPlan(result, steps, self.overlay)
+
+
+@dataclass(frozen=True)
+class Function(Kernel):
+    """Any Python function of read-only NumPy arrays. The compiler fuses around it."""
+
+    function: Callable[..., Any]
+    widens: bool = True
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
+        return FunctionPlan(self.function, outputs, op.label)
+
+

@@ -1,0 +1,93 @@
+"""The record of an op, and what follows from it without data: dtypes and shapes."""
+
+from .dtypes cimport DType, promote_types, promote_weak
+from .layout cimport Spec, make_spec
+from .tensor cimport Operation
+
+from .kernels import Elementwise
+from .sizes import broadcast_shapes
+
+
+cdef class Record(Operation):
+    """All that is stated about one op. The constructors of `runtime.plugin` describe the fields."""
+
+    def __init__(
+        self, str name, str kind, *, kernel=None, function=None, shape=None, promote=None, otherwise=None,
+        rules=None, checks=None, arithmetic=None, arity=None, defaults=None, dtypes=None, devices=None,
+        bint differentiable=True, doc=None,
+    ):
+        self.name, self.kind, self.kernel, self.function, self.shape_rule = name, kind, kernel, function, shape
+        self.promote, self.otherwise, self.rules, self.checks = promote, otherwise, rules, checks
+        self.arithmetic, self.arity, self.defaults, self.dtypes = arithmetic, arity, defaults, dtypes
+        self.devices, self.differentiable, self.signatures = devices or {}, differentiable, {}
+        vars(self).update(__name__=name, __qualname__=name, __doc__=doc)
+
+    def __repr__(self):
+        return f"<{self.kind} op {self.name}>"
+
+    @property
+    def label(self):
+        """The op and its plugin, for errors."""
+        return f"{self.name} (plugin {self.plugin})" if self.plugin else self.name
+
+    def forget_signatures(self):
+        self.signatures.clear()
+
+    cpdef tuple input_dtypes(self, tuple given, tuple weak=None):
+        """What the inputs are cast to. `weak` marks Python scalars, which adapt to the tensors."""
+        key = (given, weak)
+        dtypes = self.signatures.get(key)
+        if dtypes is not None:
+            return dtypes
+        if self.arity is not None and len(given) != self.arity:
+            raise TypeError(f"expected {self.arity} operand(s), got {len(given)}")
+        dtypes = given if weak is None else adapted(given, weak)
+        if self.promote is not None:
+            dtypes = tuple(self.promote(*dtypes))
+        if self.otherwise is not None and any([dtype.kind == "c" for dtype in dtypes]):
+            dtypes = ()
+        elif isinstance(self.kernel, Elementwise):
+            dtypes = self.kernel.input_dtypes(dtypes)
+        elif self.dtypes is not None and dtypes and dtypes[0] not in self.dtypes:
+            raise TypeError(f"{dtypes[0]} is not supported; expected one of {self.dtypes}")
+        if len(given) <= 8:
+            self.signatures[key] = dtypes
+        return dtypes
+
+    cdef object infer(self, tuple specs, dict attrs):
+        """The specs of the outputs, as a tuple; None if only the data can tell."""
+        if isinstance(self.kernel, Elementwise):
+            shape = broadcast_shapes(*[(<Spec>spec).shape for spec in specs])
+            dtypes, _ = self.kernel.select(tuple([(<Spec>spec).dtype for spec in specs]), attrs or {})
+            return tuple([make_spec(shape, dtype) for dtype in dtypes])
+        if self.shape_rule is None:
+            return None
+        result = self.shape_rule(*specs, **(attrs or {}))
+        result = tuple(result) if isinstance(result, (tuple, list)) else (result,)
+        if not result or not all([isinstance(spec, Spec) for spec in result]):
+            raise TypeError(f"the shape rule of {self.label} must return Specs, and returned {result!r:.80}")
+        return result
+
+    cdef unsigned long long reads_for(self, Py_ssize_t position) except? 1:
+        """The values that the rule for one input reads: a bit per input, and bit 63 for the output."""
+        if self.reads is None:
+            self.reads = self.rules.reads()
+        return self.reads[min(position, len(self.reads) - 1)]
+
+
+cdef tuple adapted(tuple dtypes, tuple weak):
+    cdef DType common = None, dtype
+    for dtype, is_weak in zip(dtypes, weak):
+        if not is_weak:
+            common = dtype if common is None else promote_types(common, dtype)
+    for dtype, is_weak in zip(dtypes, weak):
+        if is_weak:
+            common = dtype if common is None else promote_weak(common, dtype)
+    return tuple([common if is_weak else dtype for dtype, is_weak in zip(dtypes, weak)])
+
+
+cdef int name_error(BaseException error, str name) except -1:
+    """Begin an error's message with the op's name, if it does not yet."""
+    if len(error.args) == 1 and isinstance(error.args[0], str) and not error.args[0].startswith(f"{name}:"):
+        error.args = (f"{name}: {error.args[0]}",)
+    return 0

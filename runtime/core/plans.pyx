@@ -1,0 +1,240 @@
+"""A plan is all that an eager op works out from its operands' layouts, kept for the next call."""
+
+cimport cython
+from cpython.dict cimport PyDict_Next
+from cpython.ref cimport PyObject
+from libc.stdint cimport int64_t, uintptr_t
+
+cimport numpy as cnp
+
+from .array cimport Array, empty, from_numpy
+from .layout cimport Layout, make_layout, nest
+from .loop cimport Loop
+from .step cimport Step
+
+import numpy as np
+
+from .loop import checked_results
+from .stretch import Stretch
+
+cnp.import_array()
+
+cdef enum:
+    SLOTS = 4096
+    MOST_OPERANDS = 64
+
+cdef list table = [None] * SLOTS
+
+# The loops that convert between dtypes, by (source, target). They come with the op `astype`.
+CASTS = {}
+
+
+cdef class Plan:
+    """`run` takes the operands' arrays and returns the result's, or a tuple of them."""
+
+    cpdef object run(self, tuple arrays, dict attrs):
+        raise NotImplementedError
+
+    cdef object run_reusing(self, tuple arrays, dict attrs):
+        """As `run`, when the first operand is no longer needed and may be overwritten."""
+        return self.run(arrays, attrs)
+
+
+cdef Py_hash_t key_hash(object op, tuple layouts, dict attrs) except -1:
+    cdef uintptr_t value = <uintptr_t><PyObject*>op
+    cdef Py_ssize_t i, position = 0
+    cdef PyObject* item
+    for i in range(len(layouts)):
+        value = value * 1000003 + <uintptr_t><PyObject*>layouts[i]
+    while attrs is not None and PyDict_Next(attrs, &position, NULL, &item):
+        try:
+            value = value * 1000003 + <uintptr_t>hash(<object>item)
+        except TypeError:
+            return 0
+    return <Py_hash_t>((value * 0x9E3779B97F4A7C15ULL) >> 8) | 1
+
+
+cdef bint matches(Plan plan, Py_hash_t hash, object op, tuple layouts, dict attrs) except -1:
+    cdef Py_ssize_t i
+    if plan is None or plan.hash != hash or plan.op is not op or len(plan.layouts) != len(layouts):
+        return False
+    for i in range(len(layouts)):
+        if plan.layouts[i] is not layouts[i]:
+            return False
+    if attrs is None or plan.attrs is None:
+        return attrs is plan.attrs
+    for key, value in attrs.items():
+        known = plan.attrs.get(key, plan)
+        if known is not value and not (type(known) is type(value) and known == value):
+            return False
+        if type(value) is float and value == 0 and repr(value) != repr(known):
+            return False
+    return len(attrs) == len(plan.attrs)
+
+
+cdef Plan find_plan(object op, tuple layouts, dict attrs):
+    cdef Py_hash_t hash = key_hash(op, layouts, attrs)
+    cdef Py_ssize_t slot = (hash >> 32) % SLOTS
+    if matches(<Plan>table[slot], hash, op, layouts, attrs):
+        return <Plan>table[slot]
+    if matches(<Plan>table[slot ^ 1], hash, op, layouts, attrs):
+        return <Plan>table[slot ^ 1]
+    return None
+
+
+cdef int remember_plan(Plan plan, object op, tuple layouts, dict attrs) except -1:
+    plan.op, plan.layouts, plan.attrs, plan.hash = op, layouts, attrs, key_hash(op, layouts, attrs)
+    cdef Py_ssize_t slot = (plan.hash >> 32) % SLOTS
+    if plan.hash:
+        table[slot ^ 1], table[slot] = table[slot] or table[slot ^ 1], plan
+    return 0
+
+
+def forget_plans():
+    """Drop all plans, as is needed when an op gains a kernel."""
+    table[:] = [None] * SLOTS
+
+
+@cython.final
+cdef class StepPlan(Plan):
+    """One step from the inputs to new outputs. `in_place` if the first may also be the output."""
+
+    cdef Step step
+    cdef tuple outputs
+    cdef bint in_place
+
+    def __init__(self, Step step, tuple outputs, bint in_place=False):
+        self.step, self.outputs, self.in_place = step, outputs, in_place
+
+    cpdef object run(self, tuple arrays, dict attrs):
+        cdef tuple results
+        if len(self.outputs) == 1:
+            return self.write(arrays, empty(<Layout>self.outputs[0]))
+        results = tuple([empty(layout) for layout in self.outputs])
+        self.write(arrays + results[:-1], results[-1])
+        return results
+
+    cdef object run_reusing(self, tuple arrays, dict attrs):
+        if self.in_place and (<Array>arrays[0]).layout is self.outputs[0]:
+            return self.write(arrays, <Array>arrays[0])
+        return self.run(arrays, attrs)
+
+    cdef inline Array write(self, tuple arrays, Array result):
+        cdef char* data[MOST_OPERANDS]
+        cdef Py_ssize_t i
+        for i in range(len(arrays)):
+            data[i] = (<Array>arrays[i]).data
+        data[len(arrays)] = result.data
+        if result.layout.size:
+            self.step.execute(data)
+        return result
+
+
+@cython.final
+cdef class ViewPlan(Plan):
+    """The same memory with another layout, after a contiguous copy if `copy`."""
+
+    cdef int64_t offset
+    cdef Layout layout
+    cdef bint copy
+
+    def __init__(self, int64_t offset, Layout layout, bint copy=False):
+        self.offset, self.layout, self.copy = offset, layout, copy
+
+    cpdef object run(self, tuple arrays, dict attrs):
+        cdef Array array = copied(arrays[0]) if self.copy else <Array>arrays[0]
+        return array.view(self.offset, self.layout)
+
+
+@cython.final
+cdef class AssemblyPlan(Plan):
+    """Each input is written to its window of the output, by a step over (input, window).
+
+    With `overlay`, the first input fills the output, and is taken over where it may be.
+    """
+
+    cdef Layout layout
+    cdef list windows
+    cdef bint overlay
+
+    def __init__(self, Layout layout, list windows, bint overlay):
+        self.layout, self.windows, self.overlay = layout, windows, overlay
+
+    cpdef object run(self, tuple arrays, dict attrs):
+        return self.write(arrays, empty(self.layout), 0)
+
+    cdef object run_reusing(self, tuple arrays, dict attrs):
+        if self.overlay and (<Array>arrays[0]).layout is self.layout:
+            return self.write(arrays, <Array>arrays[0], 1)
+        return self.run(arrays, attrs)
+
+    cdef Array write(self, tuple arrays, Array result, Py_ssize_t first):
+        cdef char* data[3]
+        cdef Py_ssize_t i
+        cdef int64_t offset
+        cdef Step step
+        for i in range(first, len(arrays)):
+            step, offset = self.windows[i]
+            data[0] = (<Array>arrays[i]).data
+            data[1] = data[2] = result.data + offset * self.layout.dtype.itemsize
+            if (<Array>arrays[i]).layout.size:
+                step.execute(data)
+        return result
+
+
+@cython.final
+cdef class FunctionPlan(Plan):
+    """A Python function of NumPy arrays, whose results must match `specs` unless that is None."""
+
+    cdef object function
+    cdef list specs
+    cdef str label
+
+    def __init__(self, function, specs, str label):
+        self.function, self.label = function, label
+        self.specs = None if specs is None else [(spec.shape, spec.dtype) for spec in specs]
+
+    cpdef object run(self, tuple arrays, dict attrs):
+        try:
+            results = self.function(*[(<Array>array).numpy() for array in arrays], **(attrs or {}))
+            if self.specs is not None:
+                results = checked_results(results, self.specs)
+            else:
+                results = [np.asarray(r) for r in (results if isinstance(results, tuple) else (results,))]
+        except Exception as error:
+            error.add_note(f"in the kernel of {self.label}")
+            raise
+        owned = [adopt(results.pop()) for _ in range(len(results))]
+        return owned[0] if len(owned) == 1 else tuple(reversed(owned))
+
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject*)
+
+
+cdef Array adopt(object result):
+    """A kernel's result as a value: copied if the kernel, or an input, can still reach its memory."""
+    cdef PyObject* link = <PyObject*>result
+    while link != NULL:
+        if not cnp.PyArray_Check(<object>link) or Py_REFCNT(link) > 1:
+            return from_numpy(np.array(result, order="C"), False)
+        link = cnp.PyArray_BASE(<cnp.ndarray>link)
+    return from_numpy(result, False)
+
+
+def copy_step(str name, dtype, tuple shape, tuple source, tuple target):
+    """The step that copies between two sets of strides."""
+    cdef Loop loop = CASTS[dtype, dtype]
+    itemsizes = [dtype.itemsize] * 2
+    return Stretch(name, nest(shape, [source, target], itemsizes), 1, 2, itemsizes, [(loop, (0, 1))])
+
+
+cpdef Array copied(Array array):
+    """A contiguous copy."""
+    cdef Layout layout = array.layout, output
+    cdef Plan plan = find_plan(None, (layout,), None)
+    if plan is None:
+        output = make_layout(layout.dtype, layout.shape)
+        plan = StepPlan(copy_step("copy", layout.dtype, layout.shape, layout.strides, output.strides), (output,))
+        remember_plan(plan, None, (layout,), None)
+    return plan.run((array,), None)

@@ -1,0 +1,327 @@
+"""The broadcasting loop: one or more elementwise loops, run piece by piece over a nest.
+
+A piece is a rectangle of the two innermost axes, small enough for its temporaries to stay in L1.
+An operand that is not one contiguous run across the piece is packed into one, so short or
+strided inner axes still reach the vectorised loops.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int64_t
+
+from .abi cimport rt_loop
+from .loop cimport Loop
+from .packing cimport Axis, copy_tile
+from .step cimport Step, merge_axes
+from .threads cimport parallel
+
+from .loop import PythonLoop
+
+cdef enum:
+    MOST_SLOTS = 384  # operands and temporaries
+    MOST_ARGUMENTS = 64  # of one loop
+    L1_BYTES = 24 * 1024
+    LONG_PIECE = 16384
+    PART_WORK = 32768
+
+cdef enum:
+    DIRECT, SCALAR, PACKED, TEMPORARY
+
+cdef struct Slot:
+    int mode
+    int64_t itemsize
+    int64_t row  # strides in bytes
+    int64_t column
+    int64_t place  # in the workspace
+
+cdef struct Instruction:
+    rt_loop function
+    void* context
+    int64_t count
+    int64_t* slots
+    int64_t* strides
+
+cdef struct Job:
+    void* stretch
+    char** data
+    int64_t pieces_per_part
+
+
+@cython.final
+cdef class Stretch(Step):
+    """Runs `instructions`, each a loop and the slots that it reads and then writes, over `axes`.
+
+    Slots number the `inputs` input operands, then the outputs, then temporaries; `itemsizes` covers
+    them all. With `fixed_strides`, loops see stride 0 only for an input that is one scalar throughout.
+    """
+
+    cdef list loops
+    cdef void* memory
+    cdef Slot* slots
+    cdef Instruction* instructions
+    cdef int64_t* leading  # the axes outside a piece, innermost first: a size, then a stride per operand
+    cdef int inputs, operands, slot_count, instruction_count, leading_count
+    cdef int64_t rows, columns, height, width, pieces
+    cdef bint single_call
+
+    def __init__(
+        self, str name, list axes, int inputs, int operands, list itemsizes, list instructions,
+        bint fixed_strides=False,
+    ):
+        if len(itemsizes) > MOST_SLOTS or any([len(slots) > MOST_ARGUMENTS for _, slots in instructions]):
+            raise ValueError(f"{name}: an elementwise op has at most {MOST_ARGUMENTS} operands")
+        self.name, self.inputs, self.operands = name, inputs, operands
+        self.slot_count, self.instruction_count = len(itemsizes), len(instructions)
+        self.loops = [loop for loop, _ in instructions]
+        axes = arranged(axes, operands)
+        self.reserve(sum([len(slots) for _, slots in instructions]), len(axes) - 2)
+        cdef tuple column_axis = axes.pop(), row_axis = axes.pop()
+        self.rows, self.columns = row_axis[0], column_axis[0]
+        cdef int i
+        for i in range(self.slot_count):
+            self.slots[i].itemsize = itemsizes[i]
+            if i < operands:
+                self.slots[i].row, self.slots[i].column = row_axis[i + 1], column_axis[i + 1]
+        cdef int64_t repeats = self.store_leading(axes)
+        self.choose_piece()
+        self.choose_modes(fixed_strides)
+        self.store_instructions(instructions)
+        self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
+        self.work = repeats * self.rows * self.columns * self.cost()
+        self.single_call = self.pieces == 1 and self.instruction_count == 1 and not self.workspace and (
+            list(instructions[0][1]) == list(range(operands))
+        )
+
+    def __dealloc__(self):
+        PyMem_Free(self.memory)
+
+    cdef int reserve(self, int arguments, int leading_count) except -1:
+        self.leading_count = leading_count
+        self.memory = PyMem_Calloc(
+            1,
+            self.slot_count * sizeof(Slot) + self.instruction_count * sizeof(Instruction)
+            + (leading_count * (self.operands + 1) + 2 * arguments) * sizeof(int64_t),
+        )
+        if self.memory == NULL:
+            raise MemoryError()
+        self.slots = <Slot*>self.memory
+        self.instructions = <Instruction*>(self.slots + self.slot_count)
+        self.leading = <int64_t*>(self.instructions + self.instruction_count)
+        return 0
+
+    cdef int64_t store_leading(self, list axes) except -1:
+        cdef int64_t* entry = self.leading
+        cdef int64_t repeats = 1
+        for axis in reversed(axes):
+            repeats *= <int64_t>axis[0]
+            for value in <tuple>axis:
+                entry[0] = value
+                entry += 1
+        return repeats
+
+    cdef int store_instructions(self, list instructions) except -1:
+        cdef int64_t* free = self.leading + self.leading_count * (self.operands + 1)
+        cdef Instruction* instruction = self.instructions
+        cdef Loop loop
+        cdef int64_t i, slot
+        for loop, slots in instructions:
+            instruction[0] = Instruction(loop.function, loop.context, len(slots), free, free + len(slots))
+            for i, slot in enumerate(slots):
+                instruction.slots[i] = slot
+                instruction.strides[i] = 0 if self.slots[slot].mode == SCALAR else self.slots[slot].itemsize
+            free += 2 * len(slots)
+            instruction += 1
+        return 0
+
+    cdef int64_t cost(self) except -1:
+        cdef int64_t cost = 0, widest = 4
+        cdef int i
+        for loop in self.loops:
+            cost += (<Loop>loop).cost
+        for i in range(self.operands):
+            widest = max(widest, self.slots[i].itemsize)
+            if self.slots[i].mode == PACKED and self.slots[i].column not in (0, self.slots[i].itemsize):
+                cost += 4
+        return cost * widest // 4
+
+    cdef int choose_piece(self) except -1:
+        cdef bint transposed = False, strided = False, varying = False
+        cdef int64_t buffered = 0, length
+        cdef Slot* slot
+        cdef int i
+        for i in range(self.slot_count):
+            slot = &self.slots[i]
+            if i >= self.operands:
+                buffered += slot.itemsize
+            elif not is_flat(slot, self.columns) and (slot.row or slot.column):
+                buffered += slot.itemsize
+                varying |= slot.row != 0
+                strided |= slot.column != 0 and slot.column != slot.itemsize
+                transposed |= slot.row != 0 and abs(slot.row) < 64 <= abs(slot.column)
+        if self.instruction_count > 1:
+            buffered += 8  # a result that is written early is often read again
+        if any([type(loop) is PythonLoop for loop in self.loops]):
+            length = LONG_PIECE
+        elif self.instruction_count == 1 and not strided and (not buffered or self.columns >= 2048):
+            length = LONG_PIECE
+        else:
+            length = max(256, min(4096, L1_BYTES // max(buffered, 1))) // 128 * 128
+        self.width = max(1, min(self.columns, 64 if transposed and self.rows >= 8 else length))
+        self.height = max(1, min(self.rows, length // self.width))
+        # A call per row is cheaper than packing rows that are already long.
+        if varying and not transposed and self.columns >= (64 if self.instruction_count == 1 else 256):
+            self.height = 1
+        return 0
+
+    cdef void choose_modes(self, bint fixed_strides) noexcept:
+        cdef Slot* slot
+        cdef int i
+        for i in range(self.slot_count):
+            slot = &self.slots[i]
+            if i >= self.operands:
+                slot.mode = TEMPORARY
+            elif i < self.inputs and self.is_scalar(i, fixed_strides):
+                slot.mode = SCALAR
+            elif self.height == 1 and (self.width == 1 or slot.column == slot.itemsize):
+                slot.mode = DIRECT
+            else:
+                slot.mode = DIRECT if is_flat(slot, self.width) else PACKED
+            if slot.mode >= PACKED:
+                slot.place = self.workspace
+                # The extra line keeps buffers from sharing cache sets.
+                self.workspace += ceiling(self.height * self.width * slot.itemsize, 64) * 64 + 64
+
+    cdef bint is_scalar(self, int operand, bint throughout) noexcept:
+        cdef int axis
+        if self.slots[operand].column or (self.slots[operand].row and (throughout or self.height > 1)):
+            return False
+        for axis in range(self.leading_count if throughout else 0):
+            if self.leading[axis * (self.operands + 1) + operand + 1]:
+                return False
+        return True
+
+    cdef int run(self, char** data, char* workspace) noexcept nogil:
+        if self.single_call:
+            return self.instructions.function(
+                data, self.rows * self.columns, self.instructions.strides, self.instructions.context
+            )
+        return self.run_pieces(data, workspace, 0, self.pieces)
+
+    cdef int run_threaded(self, char** data) noexcept nogil:
+        cdef int64_t parts = max(1, min(self.pieces, min(self.work // PART_WORK, 64 + self.work // 50_000_000)))
+        cdef Job job = Job(<void*>self, data, ceiling(self.pieces, parts))
+        return parallel(run_part, &job, ceiling(self.pieces, job.pieces_per_part), self.workspace)
+
+    cdef int run_pieces(self, char** data, char* workspace, int64_t first, int64_t last) noexcept nogil:
+        cdef char* planes[MOST_SLOTS]
+        cdef char* pointers[MOST_SLOTS]
+        cdef char* packed_from[MOST_SLOTS]
+        cdef int64_t across = ceiling(self.columns, self.width), down = ceiling(self.rows, self.height)
+        cdef int64_t row = 0, column = 0, plane = 0, piece
+        cdef int i, status
+        if first:
+            column, row = first % across * self.width, first // across % down * self.height
+            plane = first // across // down
+        for i in range(self.slot_count):
+            pointers[i], packed_from[i] = workspace + self.slots[i].place, NULL
+        for piece in range(first, last):
+            if piece == first or (row == 0 and column == 0):
+                self.find_plane(data, plane, planes)
+                plane += 1
+            status = self.run_piece(planes, pointers, packed_from, row, column)
+            if status:
+                return status
+            column += self.width
+            if column >= self.columns:
+                column, row = 0, row + self.height
+                if row >= self.rows:
+                    row = 0
+        return 0
+
+    cdef inline void find_plane(self, char** data, int64_t plane, char** planes) noexcept nogil:
+        cdef int64_t* axis = self.leading
+        cdef int64_t position
+        cdef int i, _
+        for i in range(self.operands):
+            planes[i] = data[i]
+        for _ in range(self.leading_count):
+            position, plane = plane % axis[0], plane // axis[0]
+            for i in range(self.operands):
+                planes[i] += position * axis[i + 1]
+            axis += self.operands + 1
+
+    cdef inline int run_piece(
+        self, char** planes, char** pointers, char** packed_from, int64_t row, int64_t column
+    ) noexcept nogil:
+        cdef char* arguments[MOST_ARGUMENTS]
+        cdef int64_t height = min(self.height, self.rows - row), width = min(self.width, self.columns - column)
+        cdef Instruction* instruction
+        cdef Slot* slot
+        cdef char* start
+        cdef int i, j, status
+        for i in range(self.operands):
+            slot = &self.slots[i]
+            start = planes[i] + row * slot.row + column * slot.column
+            if slot.mode != PACKED:
+                pointers[i] = start
+            elif i < self.inputs and (start != packed_from[i] or (width != self.width and height > 1)):
+                copy_tile(
+                    pointers[i], start, Axis(height, width * slot.itemsize, slot.row),
+                    Axis(width, slot.itemsize, slot.column), slot.itemsize,
+                )
+                # A broadcast operand that starts at the same place is packed only once.
+                packed_from[i] = start if height == self.height and width == self.width else NULL
+        for i in range(self.instruction_count):
+            instruction = &self.instructions[i]
+            for j in range(instruction.count):
+                arguments[j] = pointers[instruction.slots[j]]
+            status = instruction.function(arguments, height * width, instruction.strides, instruction.context)
+            if status:
+                return status
+        for i in range(self.inputs, self.operands):
+            slot = &self.slots[i]
+            if slot.mode == PACKED:
+                copy_tile(
+                    planes[i] + row * slot.row + column * slot.column, pointers[i],
+                    Axis(height, slot.row, width * slot.itemsize), Axis(width, slot.column, slot.itemsize),
+                    slot.itemsize,
+                )
+        return 0
+
+
+cdef int run_part(void* context, int64_t part, char* workspace) noexcept nogil:
+    cdef Job* job = <Job*>context
+    cdef int64_t first = part * job.pieces_per_part
+    cdef int64_t last = min(first + job.pieces_per_part, (<Stretch>job.stretch).pieces)
+    return (<Stretch>job.stretch).run_pieces(job.data, workspace, first, last)
+
+
+cdef inline int64_t ceiling(int64_t amount, int64_t unit) noexcept nogil:
+    return (amount + unit - 1) // unit
+
+
+cdef inline bint is_flat(Slot* slot, int64_t width) noexcept:
+    return slot.column == slot.itemsize and slot.row == width * slot.itemsize
+
+
+cdef list arranged(list axes, int operands):
+    """Axes merged in the order of the last output's memory, with those of a piece at the end."""
+    cdef tuple axis, inner
+    cdef Py_ssize_t i, operand, best
+    if len(axes) > 1:
+        axes = [entry[2] for entry in sorted([(-abs(axis[operands]), i, axis) for i, axis in enumerate(axes)])]
+    axes = merge_axes(axes)
+    if not axes:
+        axes = [(1,) + (0,) * operands]
+    inner = axes[-1]
+    if len(axes) == 1:
+        return [(1,) + tuple([inner[0] * stride for stride in inner[1:]]), inner]
+    best = len(axes) - 2
+    if axes[best][0] * inner[0] < 256:
+        best = max([(axes[i][0], i) for i in range(best + 1)])[1]
+    for operand in range(1, operands + 1):
+        for i in range(len(axes) - 1):
+            if axes[i][0] >= 8 and 0 < abs(axes[i][operand]) <= 16 and abs(inner[operand]) >= 64:
+                best = i
+    axes.insert(len(axes) - 2, axes.pop(best))
+    return axes

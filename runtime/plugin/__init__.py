@@ -1,0 +1,46 @@
+"""All that an op's author needs: the four constructors, kernel forms, and helpers for shape rules.
+
+Built-in ops are written against these same names.
+"""
+
+from ..core.convert import as_tensor, from_data, shared_with, stack_nested
+from ..core.dispatch import Op
+from ..core.dtypes import (
+    ALL,
+    COMPLEXES,
+    FLOATS,
+    INTEGERS,
+    DType,
+    as_dtype,
+    casts_safely,
+    promote_types,
+    promote_weak,
+    widened,
+)
+from ..core.kernels import Assemble, Cast, Contract, Function, Reduce, View
+from ..core.layout import Spec, broadcast_strides, contiguous_strides
+from ..core.loop import NativeLibrary
+from ..core.sizes import (
+    Size,
+    broadcast_shapes,
+    common_size,
+    derive,
+    is_known,
+    require,
+    same_shape,
+)
+from ..core.tensor import Tensor, assign, snapshot, tensor_method
+from .checks import Case
+from .constructors import common_dtype, composite, custom, elementwise, linear
+from .registry import hookimpl, ops_in, register
+from .rules import Selected
+
+__all__ = [
+    "ALL", "COMPLEXES", "FLOATS", "INTEGERS", "Assemble", "Case", "Cast", "Contract", "DType",
+    "Function", "NativeLibrary", "Op", "Reduce", "Selected", "Size", "Spec", "Tensor", "View",
+    "as_dtype", "as_tensor", "assign", "broadcast_shapes", "broadcast_strides", "casts_safely",
+    "common_dtype", "common_size", "composite", "contiguous_strides", "custom", "derive",
+    "elementwise", "from_data", "hookimpl", "is_known", "linear", "ops_in", "promote_types",
+    "promote_weak", "register", "require", "same_shape", "shared_with", "snapshot", "stack_nested",
+    "tensor_method", "widened",
+]  # fmt: skip
