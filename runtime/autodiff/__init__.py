@@ -1,0 +1,1 @@
+"""Walks over the graph (reverse, forward, Taylor, batching) and the public transforms."""

@@ -1,0 +1,69 @@
+"""Whole Jacobians and Hessians: one recording, and one batched sweep over a basis."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from ..core import trees
+from ..core.tensor import Tensor
+from ..plugin.registry import ops
+from .batching import vmap
+from .leaves import released
+from .transforms import Argnums, Function, Recording, split_arguments
+
+
+def _blocks(sweep: Function, values: list[Tensor], position: int, axis: int) -> list[Tensor]:
+    """What `sweep` gives for each unit vector of one value, along the first or last axis."""
+    x = values[position]
+    index = ops.iota(size=x.size).to_device(x.device)
+    identity = ops.equal(ops.reshape(index, shape=(x.size, 1)), index).astype(x.dtype)
+
+    def along(unit: Tensor) -> Any:
+        return sweep([unit if i == position else None for i in range(len(values))])
+
+    return vmap(along, out_axes=axis)(ops.reshape(identity, shape=(x.size, *x.shape)))
+
+
+def _jacobian(name: str, f: Function, argnums: Argnums, has_aux: bool, forward: bool) -> Function:
+    @functools.wraps(f, updated=())
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        call = Recording(name, *split_arguments(name, f, argnums, args, kwargs), has_aux)
+        inputs, outputs = call.inputs, call.outputs
+        if any(x.dtype.kind == "c" for x in (inputs if forward else outputs)):
+            side, other = ("inputs", "jacrev") if forward else ("outputs", "jacfwd")
+            raise TypeError(f"{name}: the {side} must be real; use {other}, jvp or vjp")
+        if forward:
+            columns = [_blocks(call.push, inputs, i, -1) for i in range(len(inputs))]
+            rows = [[column[j] for column in columns] for j in range(len(outputs))]
+        else:
+            rows = [_blocks(call.pull, outputs, j, 0) for j in range(len(outputs))]
+        results = []
+        for y, row in zip(outputs, rows):
+            blocks = [ops.reshape(block, shape=y.shape + x.shape) for x, block in zip(inputs, row)]
+            tree = call.input_tree.unflatten(blocks)
+            results.append(tree[0] if isinstance(argnums, int) else tree)
+        result = trees.tree_map(released, call.output_tree.unflatten(results))
+        return (result, *call.aux) if has_aux else result
+
+    return jacobian
+
+
+def jacfwd(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The Jacobian of `f`, of shape output + input, in forward mode: best for few inputs."""
+    return _jacobian("jacfwd", f, argnums, has_aux, forward=True)
+
+
+def jacrev(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The Jacobian of `f`, of shape output + input, in reverse mode: best for few outputs."""
+    return _jacobian("jacrev", f, argnums, has_aux, forward=False)
+
+
+def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The Jacobian of `f`, of shape output + input. The same as `jacrev`."""
+    return jacrev(f, argnums, has_aux)
+
+
+def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The second derivatives of `f`, of shape output + input + input."""
+    return jacfwd(jacrev(f, argnums, has_aux), argnums, has_aux)

@@ -1,0 +1,177 @@
+"""The reverse sweep, which serves the tape and the transforms alike."""
+
+cimport cython
+from cpython.ref cimport PyObject
+
+from ..core.graph cimport APPLY, PICK, Node, ancestors, is_live, is_open
+from ..core.op cimport Record
+from .rules cimport Cotangent, added, check_integers, cotangent, operands_of, pull, pull_partial
+
+import threading
+
+from ..core.graph import deriving
+from ..plugin.rules import Partials, Transposes
+from .rules import filled_like
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(PyObject*)
+
+_sweeps = threading.local()
+
+
+@cython.final
+@cython.no_gc
+cdef class Entry:
+    """A node on a path from a target to a root, and the cotangent that has reached it so far."""
+
+    cdef Node node
+    cdef tuple inputs  # an entry, or None for an input that leads to no target
+    cdef Cotangent g
+    cdef list each  # in place of `g` for an op with several outputs
+    cdef bint target, reached, wants_mask
+
+
+def on_tape():
+    """Whether the innermost sweep on this thread is the tape's, which `no_grad` blocks."""
+    return getattr(_sweeps, "tape", False)
+
+
+cdef bint carries_mask(Node node, bint upstream) except -1:
+    """Whether a mask can still make a difference from this node back; `upstream` says so of its inputs."""
+    if node.kind != APPLY:
+        return upstream
+    rules = (<Record>node.op).rules
+    if type(rules) is Partials:
+        return upstream or (<Record>node.op).arithmetic not in ("+", "-", "neg", "copy")
+    return upstream and rules.passes_masks if type(rules) is Transposes else rules.takes_masks
+
+
+cdef list find_paths(list order, dict entries, bint tape):
+    cdef list found = [], inputs
+    cdef Entry entry, parent
+    cdef Node node
+    cdef bint needed, upstream
+    for node in order:
+        entry = entries.get(node)
+        needed = upstream = False
+        inputs = []
+        if not (tape and node.no_grad):
+            for source in node.inputs:
+                parent = entries.get(source)
+                inputs.append(parent)
+                if parent is not None:
+                    needed, upstream = True, upstream or parent.wants_mask
+        if needed:
+            if entry is None:
+                entry = entries[node] = Entry.__new__(Entry)
+            entry.inputs = tuple(inputs)
+            entry.wants_mask |= carries_mask(node, upstream)
+        if entry is not None:
+            entry.node = node
+            found.append(entry)
+    return found
+
+
+cdef inline int give(Entry entry, Cotangent g) except -1:
+    entry.reached = True
+    if g is not None:
+        entry.g = added(entry.g, g)
+    return 0
+
+
+cdef int accumulate(Entry source, Node node, tuple operands, Cotangent g) except -1:
+    cdef bint spare = (
+        source.g is not None
+        and Py_REFCNT(<PyObject*>source.g) == 1
+        and Py_REFCNT(<PyObject*>source.g.value) == 1
+    )
+    # The rule may write into `total`, so any other holder needs a second reference to the value.
+    held = filled_like(operands[0], 0) if source.g is None else source.g.applied()
+    total = held if spare else held.__copy__()
+    source.g, source.reached = None, True
+    total = node.op.rules.accumulate(total, g.applied(), *operands[:-1], **(node.attrs or {}))
+    source.g = cotangent(total, None, True)
+    return 0
+
+
+cdef int step(Entry entry, object g, bint free, bint tape) except -1:
+    """Pass a node's cotangent on to its inputs."""
+    cdef Node node = entry.node
+    cdef Entry source = entry.inputs[0]
+    cdef Py_ssize_t i
+    if node.kind == PICK:
+        source.each = source.each or [None] * len(source.node.detail[0])
+        source.each[node.index], source.reached = added(source.each[node.index], g), True
+        return 0
+    if node.kind != APPLY:
+        return give(source, g if source.wants_mask or g.mask is None else cotangent(g.applied(), None, True))
+    if node.freed:
+        raise RuntimeError(
+            f"{node.op.name}: this part of the graph was freed by an earlier backward pass; "
+            "pass retain_graph=True to that one"
+        )
+    cdef tuple operands = operands_of(node)
+    rules = (<Record>node.op).rules
+    if free and node.trace is None and not (is_open(node.scope) if tape else is_live(node)):
+        node.free_saved()
+    for i in range(len(entry.inputs)):
+        if entry.inputs[i] is not None:
+            check_integers(node.op, <Node>node.inputs[i], node)
+    if type(rules) is Partials:
+        for i in range(len(entry.inputs)):
+            source = <Entry>entry.inputs[i]
+            if source is not None:
+                give(source, pull_partial(node.op, node.attrs, operands, g, i, source.wants_mask))
+        return 0
+    if type(rules) is Transposes and rules.accumulate is not None and source is not None:
+        if (<Cotangent>g).mask is None or not source.wants_mask:
+            return accumulate(source, node, operands, g)
+    wanted = tuple([source is not None for source in entry.inputs])
+    masks = tuple([source is not None and source.wants_mask for source in entry.inputs])
+    for source, result in zip(entry.inputs, pull(node.op, node.attrs, operands, g, wanted, masks)):
+        if source is not None:
+            give(source, result)
+    return 0
+
+
+def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False, bint masks=False):
+    """The cotangent of each target node, from the cotangents `seeds` of the nodes `roots`.
+
+    A target that no path reaches gets False, and one whose cotangent is a true zero gets None. With
+    `tape`, no path crosses `no_grad`. With `free`, saved values go once no one else can need them. With
+    `masks`, results keep their masks, for a sweep that stands in for one step of another.
+    """
+    cdef dict entries = {}
+    cdef Entry entry, source
+    cdef Node node
+    for node in targets:
+        entry = entries[node] = Entry.__new__(Entry)
+        entry.target, entry.wants_mask = True, masks
+    oldest = min([node.serial for node in targets], default=0)
+    cdef list order = find_paths(ancestors(roots, oldest, True), entries, tape)
+    results = [entries[node] for node in targets]
+    former, _sweeps.tape = on_tape(), tape
+    try:
+        with deriving():
+            for node, seed in zip(roots, seeds):
+                if node in entries:
+                    give(entries[node], seed)
+            entries = None
+            while order:
+                entry = order[-1]
+                g = entry.g if entry.each is None else entry.each
+                if not entry.target:
+                    entry.g = entry.each = None
+                if entry.inputs is not None and g is not None:
+                    step(entry, g, free, tape)
+                elif entry.inputs is not None and entry.reached:
+                    for source in entry.inputs:
+                        if source is not None:
+                            source.reached = True
+                entry.inputs = g = None
+                order.pop()
+    finally:
+        _sweeps.tape = former
+        for entry in order:
+            entry.inputs = None  # or dropping them would recurse
+    return [entry.g if entry.reached else False for entry in results]

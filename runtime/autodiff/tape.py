@@ -1,0 +1,126 @@
+"""The tape's interface, as in PyTorch: `rt.autograd.grad` and `Tensor.backward`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.graph import Node, ancestors, enable_grad, no_grad
+from ..core.tensor import Tensor, off_tape, resolved, tensor_method
+from .leaves import matching, node_behind, or_zeros, released
+from .reverse import sweep
+from .rules import Cotangent, filled_like
+
+__all__ = ["backward", "grad"]
+
+Tensors = Tensor | Sequence[Tensor]
+
+
+def _tensors(values: Any, what: str) -> list[Tensor]:
+    found = list(values) if isinstance(values, (tuple, list)) else [values]
+    for value in found:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{what} must be tensors, got {type(value).__name__}")
+    return [resolved(value) for value in found]
+
+
+def _seeds(
+    name: str, outputs: Tensors, given: Any, skip_constants: bool
+) -> tuple[list[Node], list[Cotangent]]:
+    tensors = _tensors(outputs, f"{name}: outputs")
+    if not isinstance(given, (tuple, list)):
+        given = [given] * (len(tensors) if given is None else 1)
+    if len(given) != len(tensors):
+        raise ValueError(f"{name}: got {len(given)} cotangent(s) for {len(tensors)} output(s)")
+    roots, seeds = [], []
+    for position, (y, g) in enumerate(zip(tensors, given)):
+        if not y.requires_grad:
+            if skip_constants:
+                continue
+            raise RuntimeError(
+                f"{name}: output {position} does not require a gradient; it depends on no leaf, or "
+                "was computed under no_grad or without create_graph=True"
+            )
+        if g is None and (y.size != 1 or y.dtype.kind == "c"):
+            raise RuntimeError(
+                f"{name}: output {position} has shape {y.shape} of {y.dtype}; only a real scalar "
+                "can go without a cotangent"
+            )
+        roots.append(node_behind(y))
+        g = filled_like(y, 1) if g is None else matching(g, y, f"{name}: a cotangent")
+        seeds.append(Cotangent(g))
+    return roots, seeds
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs`, weighted by `grad_outputs`, by each of `inputs`.
+
+    `create_graph` makes them differentiable in turn, and `retain_graph` keeps what this pass read
+    for another. An input that the outputs do not depend on raises, unless `allow_unused` (it gets
+    None) or `materialize_grads` (it gets zeros).
+    """
+    lenient = bool(allow_unused or materialize_grads)
+    tensors = _tensors(inputs, "autograd.grad: inputs")
+    for position, x in enumerate(tensors):
+        if not x.requires_grad:
+            raise RuntimeError(f"autograd.grad: input {position} does not require a gradient")
+    keep = create_graph if retain_graph is None else retain_graph
+    results = []
+    with enable_grad() if create_graph else no_grad():
+        roots, seeds = _seeds("autograd.grad", outputs, grad_outputs, lenient)
+        found = sweep(roots, seeds, [node_behind(x) for x in tensors], tape=True, free=not keep)
+        for position, (x, g) in enumerate(zip(tensors, found)):
+            if g is False:
+                _check_unused(position, x, roots, lenient)
+            unused = g is False and not materialize_grads
+            results.append(None if unused else _result(g, x, create_graph))
+    return tuple(results)
+
+
+def _result(g: Any, like: Tensor, create_graph: bool) -> Tensor:
+    result = or_zeros(g.applied() if g else None, like)
+    # A cotangent that passed through untouched may still be on the tape.
+    return result if create_graph or not result.requires_grad else released(off_tape(result))
+
+
+def _check_unused(position: int, x: Tensor, roots: list[Node], lenient: bool) -> None:
+    earlier = [node for node in ancestors(roots, 0, True) if node is not node_behind(x)]
+    if any(node.owner and node.owner() is x for node in earlier):
+        raise RuntimeError(
+            f"autograd.grad: input {position} was updated after the outputs used it; "
+            "keep its earlier value under another name, and differentiate by that"
+        )
+    if not lenient:
+        raise RuntimeError(
+            f"autograd.grad: the outputs do not depend on input {position}; "
+            "pass allow_unused=True if that is expected"
+        )
+
+
+def backward(
+    tensors: Tensors,
+    gradient: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+) -> None:
+    """Add the gradient, weighted by `gradient`, to the `.grad` of each leaf that it depends on."""
+    keep = create_graph if retain_graph is None else retain_graph
+    with enable_grad() if create_graph else no_grad():
+        roots, seeds = _seeds("backward", tensors, gradient, False)
+        leaves = [node for node in ancestors(roots, 0, True) if node.leaf and node.taped]
+        for node, g in zip(leaves, sweep(roots, seeds, leaves, tape=True, free=not keep)):
+            leaf = node.owner()
+            if g is not False and leaf is not None and leaf.requires_grad:
+                term, total = _result(g, leaf, create_graph), leaf.grad
+                leaf.grad = term if total is None else total + term
+
+
+tensor_method("backward", backward)
