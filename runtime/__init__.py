@@ -1,0 +1,43 @@
+"""A small tensor runtime that differentiates to any order."""
+
+from runtime_plugins.arithmetic import *
+from runtime_plugins.contracting import *
+from runtime_plugins.creation import *
+from runtime_plugins.indexing import *
+from runtime_plugins.joining import *
+from runtime_plugins.reductions import *
+from runtime_plugins.shaping import *
+
+from .autodiff import tape as autograd
+from .autodiff.batching import vmap
+from .autodiff.jacobians import hessian, jacfwd, jacobian, jacrev
+from .autodiff.laplacian import laplacian
+from .autodiff.taylor import jet
+from .autodiff.transforms import grad, jvp, stop_gradient, value_and_grad, vjp
+from .core.dtypes import (
+    DType,
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from .core.dtypes import bool_ as bool
+from .core.graph import enable_grad, is_grad_enabled, no_grad
+from .core.layout import Spec
+from .core.memory import empty_cache
+from .core.tensor import Tensor
+from .core.threads import get_num_threads, set_num_threads
+from .plugin.registry import load_builtins as _load_builtins
+from .plugin.registry import ops
+
+_load_builtins()

@@ -1,0 +1,136 @@
+"""Making tensors, and changing their dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    Case,
+    Cast,
+    NativeLibrary,
+    Op,
+    Size,
+    Spec,
+    Tensor,
+    as_dtype,
+    as_tensor,
+    custom,
+    elementwise,
+    from_data,
+    hookimpl,
+    linear,
+    ops_in,
+    shared_with,
+    snapshot,
+    tensor_method,
+)
+
+from .axes import as_shape
+
+__all__ = ["asarray", "astype", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+
+_casts = NativeLibrary("runtime_plugins.native.casts").cast
+
+_astype = linear(
+    "astype",
+    Cast(_casts),
+    None,
+    [lambda g, x, dtype: g if g.dtype is rt.bool else astype(g, x.dtype)],
+    passes_masks=True,
+    reference=lambda x, dtype: (x if dtype.kind == "c" else x.real).astype(dtype),
+    cases=[Case((2, 3), dtype=as_dtype("float64")), Case((4,), dtype=as_dtype("complex128"))],
+)
+_copy = elementwise(
+    "copy",
+    tuple(loop for loop in _casts if loop.inputs == loop.outputs),
+    [1],
+    arithmetic="copy",
+    reference=np.copy,
+)
+_iota = custom(
+    "iota",
+    lambda size: np.arange(size),
+    lambda size: Spec((size,), "int64"),
+    differentiable=False,
+    cases=[Case(size=0), Case(size=5)],
+)
+
+
+def _to_device(x: Tensor, device: Any, /, *, stream: Any = None) -> Tensor:
+    """This tensor on `device`."""
+    if device is not None and device != "cpu":
+        raise ValueError(f"unknown device {device!r}")
+    return x
+
+
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
+    """`x` converted to `dtype`. Complex to real keeps the real part."""
+    x, dtype = as_tensor(x), as_dtype(dtype)
+    result = _astype(x, dtype=dtype) if x.dtype is not dtype else snapshot(x) if copy else x
+    return result if device is None else result.to_device(device)
+
+
+def asarray(
+    obj: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor from numbers, nested lists or an array, which is copied unless `copy` is False."""
+    if isinstance(obj, (Tensor, Size)):
+        x = as_tensor(obj)
+        if copy is False and dtype is not None and as_dtype(dtype) is not x.dtype:
+            raise ValueError(f"asarray: {x.dtype} cannot become {as_dtype(dtype)} without a copy")
+        x = astype(x, x.dtype if dtype is None else dtype, copy=bool(copy or requires_grad))
+    else:
+        x = shared_with(obj, dtype) if copy is False else from_data(obj, dtype)
+    x = x if device is None else x.to_device(device)
+    return x.requires_grad_() if requires_grad else x
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """A tensor of `shape` that holds `fill_value` throughout."""
+    value = asarray(fill_value, dtype, device=device)
+    return _copy(rt.ops.broadcast_to(value, shape=as_shape("full", shape)))
+
+
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """A tensor of zeros."""
+    return full(shape, 0, dtype or rt.float64, device=device)
+
+
+def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """A tensor of ones."""
+    return full(shape, 1, dtype or rt.float64, device=device)
+
+
+def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """`full` with the shape of `x`, and by default its dtype and device."""
+    x = as_tensor(x)
+    return full(x.shape, fill_value, dtype or x.dtype, device=device or x.device)
+
+
+def zeros_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """`zeros` with the shape of `x`, and by default its dtype and device."""
+    return full_like(x, 0, dtype, device=device)
+
+
+def ones_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """`ones` with the shape of `x`, and by default its dtype and device."""
+    return full_like(x, 1, dtype, device=device)
+
+
+tensor_method("__astype__", astype)
+tensor_method("astype", astype)
+tensor_method("to_device", _to_device)
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())
