@@ -9,12 +9,13 @@ import threading
 import numpy as np
 import pytest
 import threadpoolctl
-
-from runtime.core.blas import single_threaded_blas
-from runtime.core.contraction import Contraction
 from runtime.core.dtypes import as_dtype
 from runtime.core.loop import INSTRUCTION_SET, INSTRUCTION_SETS, NativeLibrary
 from runtime.core.threads import get_num_threads, set_num_threads
+
+import runtime as rt
+from runtime.core.blas import single_threaded_blas
+from runtime.core.contraction import Contraction
 
 TILES = {
     loop.outputs[0].name: loop for loop in NativeLibrary("runtime_plugins.native.tiles").product
@@ -179,6 +180,27 @@ def test_kernels_keep_infinities_to_their_own_row():
     for right in [b, np.asfortranarray(b)]:
         contract("ik,kj->ij", [(a, right)], out)
         np.testing.assert_array_equal(out, a.sum(axis=1, keepdims=True) * np.ones(21))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "complex64", "int32", "bool"])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((5,), (5,)),
+        ((1000, 25), (25,)),
+        ((40,), (40, 25)),
+        ((3, 0), (0, 4)),
+        ((0, 3), (3, 4)),
+        ((50, 3, 3), (50, 3, 3)),
+        ((2, 1, 7, 20), (3, 20, 9)),
+        ((260, 270), (270, 280)),
+    ],
+)
+def test_matmul(left, right, dtype):
+    rng = np.random.default_rng(5)
+    a, b = (rng.integers(-2, 3, shape).astype(dtype) for shape in [left, right])
+    for x in [rt.asarray(a), rt.asarray(a.T.copy()).T]:
+        np.testing.assert_array_equal(np.asarray(x @ rt.asarray(b)), a @ b, strict=True)
 
 
 def blas_threads():
