@@ -7,6 +7,9 @@ from .tensor cimport Operation
 from .kernels import Elementwise
 from .sizes import broadcast_shapes
 
+# Called before an op refuses a dtype, since a plugin that is not loaded yet may have the kernel.
+kernel_finders = []
+
 
 cdef class Record(Operation):
     """All that is stated about one op. The constructors of `runtime.plugin` describe the fields."""
@@ -30,7 +33,9 @@ cdef class Record(Operation):
         """The op and its plugin, for errors."""
         return f"{self.name} (plugin {self.plugin})" if self.plugin else self.name
 
-    def forget_signatures(self):
+    def use_kernel(self, kernel, tuple dtypes):
+        """Change to a kernel that takes more dtypes."""
+        self.kernel, self.dtypes = kernel, dtypes
         self.signatures.clear()
 
     cpdef tuple input_dtypes(self, tuple given, tuple weak=None):
@@ -46,10 +51,8 @@ cdef class Record(Operation):
             dtypes = tuple(self.promote(*dtypes))
         if self.otherwise is not None and any([dtype.kind == "c" for dtype in dtypes]):
             dtypes = ()
-        elif isinstance(self.kernel, Elementwise):
-            dtypes = self.kernel.input_dtypes(dtypes)
-        elif self.dtypes is not None and dtypes and dtypes[0] not in self.dtypes:
-            raise TypeError(f"{dtypes[0]} is not supported; expected one of {self.dtypes}")
+        else:
+            dtypes = kernel_dtypes(self, dtypes)
         if len(given) <= 8:
             self.signatures[key] = dtypes
         return dtypes
@@ -73,6 +76,21 @@ cdef class Record(Operation):
         if self.reads is None:
             self.reads = self.rules.reads()
         return self.reads[min(position, len(self.reads) - 1)]
+
+
+cdef tuple kernel_dtypes(Record op, tuple dtypes, bint search=True):
+    try:
+        if isinstance(op.kernel, Elementwise):
+            return op.kernel.input_dtypes(dtypes)
+        if op.dtypes is not None and dtypes and dtypes[0] not in op.dtypes:
+            raise TypeError(f"{dtypes[0]} is not supported; expected one of {op.dtypes}")
+        return dtypes
+    except TypeError:
+        if not search:
+            raise
+    for find in kernel_finders:
+        find()
+    return kernel_dtypes(op, dtypes, False)
 
 
 cdef tuple adapted(tuple dtypes, tuple weak):

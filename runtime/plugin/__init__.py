@@ -32,7 +32,8 @@ from ..core.sizes import (
 from ..core.tensor import Tensor, assign, snapshot, tensor_method
 from .checks import Case
 from .constructors import common_dtype, composite, custom, elementwise, linear
-from .registry import hookimpl, ops_in, register
+from .extending import ExtraKernel
+from .registry import PluginWarning, hookimpl, load_plugins, ops_in, register
 from .rules import Selected
 
 __all__ = [
@@ -43,4 +44,5 @@ __all__ = [
     "elementwise", "from_data", "hookimpl", "is_known", "linear", "ops_in", "promote_types",
     "promote_weak", "register", "require", "same_shape", "shared_with", "snapshot", "stack_nested",
     "tensor_method", "widened",
+    "ExtraKernel", "PluginWarning", "load_plugins",
 ]  # fmt: skip

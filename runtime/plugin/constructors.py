@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -244,7 +244,7 @@ def _arity(kernel: Any, partials: Sequence[Any] | None, attrs: Mapping[str, Any]
 
 
 def loops_of(
-    kernel: Any, label: str, arity: int, outputs: int, dtypes: Sequence[Any]
+    kernel: Any, label: str, arity: int, outputs: int, dtypes: Iterable[Any]
 ) -> Sequence[Loop]:
     if isinstance(kernel, np.ufunc):
         return ufunc_loops(kernel)
