@@ -5,6 +5,8 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.command.editable_wheel import editable_wheel
 
 # Nothing vectorises without the first three. Without the fourth, a loop's body and its tail may
 # round differently.
@@ -20,6 +22,13 @@ DIRECTIVES = {
     "auto_pickle": False,
 }
 INSTALLED_AS = {"runtime": "runtime", "plugins": "runtime_plugins"}
+PACKAGES = [
+    name
+    for top, package in INSTALLED_AS.items()
+    for name in (package, *(f"{package}.{sub}" for sub in find_packages(top)))
+]
+LINKS = Path(".packages")
+BUILD = Path("build/sanitize" if SANITIZE else "build")
 HEADERS = [str(path) for path in sorted(Path("include").rglob("*.h"))]
 
 
@@ -48,21 +57,36 @@ def sources(pattern: str) -> list[Path]:
     return [path for top in INSTALLED_AS for path in sorted(Path(top).rglob(pattern))]
 
 
+class EditableWheel(editable_wheel):
+    """Puts a folder of links on the path, as type checkers cannot follow the usual import hook."""
+
+    def finalize_options(self) -> None:
+        LINKS.mkdir(exist_ok=True)
+        for top, package in INSTALLED_AS.items():
+            if not (LINKS / package).exists():
+                (LINKS / package).symlink_to(Path("..", top))
+        self.distribution.packages, self.distribution.package_dir = PACKAGES, {"": str(LINKS)}
+        super().finalize_options()
+
+
+class BuildExtensions(build_ext):
+    def run(self) -> None:
+        if self.editable_mode:  # not in a temporary folder, so that only what changed is rebuilt
+            self.build_lib = self.build_temp = str(BUILD / "editable")
+        super().run()
+
+
 setup(
-    packages=[
-        name
-        for top, package in INSTALLED_AS.items()
-        for name in (package, *(f"{package}.{sub}" for sub in find_packages(top)))
-    ]
-    + ["runtime.include", "runtime.include.runtime"],
+    packages=[*PACKAGES, "runtime.include"],
     package_dir={"runtime": "runtime", "runtime_plugins": "plugins", "runtime.include": "include"},
-    package_data={"": ["*.h", "*.cuh", "*.pyi", "py.typed"]},
+    package_data={"": ["*.h", "*.cuh", "*.pyi", "py.typed"], "runtime.include": ["**/*.h"]},
     include_package_data=False,
     ext_modules=cythonize(
         [with_numpy(extension(path)) for path in sources("*.pyx")],
         compiler_directives=DIRECTIVES,
-        build_dir="build/sanitize" if SANITIZE else "build/cython",
+        build_dir=str(BUILD / "cython"),
     )
     + [extension(path) for path in sources("*.c")],
+    cmdclass={"build_ext": BuildExtensions, "editable_wheel": EditableWheel},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,0 +1,42 @@
+# Each target does its own set-up in .venv. It needs Python 3.11 or later and a C compiler.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := "$(BIN)/python" -m pip --disable-pip-version-check install --quiet
+NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
+
+.PHONY: test demo lint dist clean
+
+test: $(VENV)/installed-dev
+	"$(BIN)/python" -m pytest $(ARGS)
+
+demo: $(VENV)/installed-examples
+	"$(BIN)/python" examples/burgers.py $(ARGS)
+
+lint: $(VENV)/installed-dev
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/cython-lint" $(filter %.pyx %.pxd %.pxi,$(NATIVE)) $$(find examples tests -name '*.pyx')
+	"$(BIN)/mypy"
+
+dist: $(VENV)/installed-dev
+	rm -rf dist
+	"$(BIN)/python" -m build
+
+clean:
+	rm -rf build dist *.egg-info $(VENV)
+	find runtime plugins -name '*.so' -delete
+
+$(VENV)/created: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) and sys.exit(); sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["build-system"]["requires"], sep="\n")' > $@.txt
+	$(PIP) --requirement $@.txt
+	touch $@
+
+# An editable install with one extra. Without build isolation, only what changed is compiled again.
+$(VENV)/installed-%: $(VENV)/created setup.py $(NATIVE)
+	@echo "Installing and compiling; the first time takes a minute or two."
+	$(PIP) --no-build-isolation --editable '.[$*]'
+	touch $@
