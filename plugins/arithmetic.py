@@ -1,62 +1,65 @@
-"""Arithmetic."""
+"""Sums, products and quotients."""
 
 from __future__ import annotations
 
 import numpy as np
 
-import runtime as rt
-from runtime.plugin import NativeLibrary, Op, Selected, elementwise, hookimpl, ops_in, tensor_method
+from runtime.plugin import NativeLibrary, Op, elementwise, hookimpl, ops_in, tensor_method
 
-__all__ = [
-    "add", "conj", "divide", "equal", "exp", "greater", "less", "logical_and", "logical_not",
-    "logical_or", "multiply", "negative", "positive", "subtract", "tanh", "where",
-]  # fmt: skip
+from .promotion import inexact, signed
 
-_loops = NativeLibrary("runtime_plugins.native.arithmetic")
-_logic = NativeLibrary("runtime_plugins.native.logic")
-_exponential = NativeLibrary("runtime_plugins.native.exponential")
+__all__ = ["add", "divide", "lerp", "multiply", "negative", "positive", "subtract", "true_divide"]
 
-add = elementwise("add", [_loops.add, np.add], [1, 1], arithmetic="+")
-subtract = elementwise("subtract", [_loops.subtract, np.subtract], [1, -1], arithmetic="-")
-negative = elementwise("negative", [_loops.negative, np.negative], [-1], arithmetic="neg")
-positive = elementwise("positive", np.positive, [1], arithmetic="copy")
+_native = NativeLibrary("runtime_plugins.native.arithmetic")
+
+add = elementwise("add", [_native.add, np.add], [1, 1], arithmetic="+", doc="x + y.")
+subtract = elementwise(
+    "subtract",
+    [_native.subtract, np.subtract],
+    [1, -1],
+    promote=signed,
+    arithmetic="-",
+    doc="x - y.",
+)
+negative = elementwise(
+    "negative", [_native.negative, np.negative], [-1], promote=signed, arithmetic="neg", doc="-x."
+)
+positive = elementwise(
+    "positive", np.positive, [1], promote=signed, arithmetic="copy", cuda="x", doc="+x."
+)
 multiply = elementwise(
     "multiply",
-    [_loops.multiply, np.multiply],
+    [_native.multiply, np.multiply],
     [lambda x, y, out: y, lambda x, y, out: x],
     arithmetic="*",
+    doc="x * y.",
 )
-divide = elementwise(
+divide = true_divide = elementwise(
     "divide",
-    [_loops.divide, np.divide],
+    [_native.divide, np.divide],
+    # Not -x / y**2: the square overflows long before the slope does.
     [lambda x, y, out: 1 / y, lambda x, y, out: -out / y],
-    promote=lambda x, y: (rt.float64,) * 2 if x.kind in "biu" and y.kind in "biu" else (x, y),
+    promote=inexact,
     arithmetic="/",
     domain=[(-2, 2), (0.5, 3)],
+    doc="x / y. Integers are divided as float64, so a zero divisor gives infinity or NaN.",
 )
-conj = elementwise("conj", np.conjugate)
-equal = elementwise("equal", np.equal)
-less = elementwise("less", np.less)
-greater = elementwise("greater", np.greater)
-logical_and = elementwise("logical_and", _logic.logical_and)
-logical_or = elementwise("logical_or", _logic.logical_or)
-logical_not = elementwise("logical_not", _logic.logical_not)
-where = elementwise(
-    "where",
-    NativeLibrary("runtime_plugins.native.piecewise").where,
-    [0, lambda c, x, y, out: Selected(c), lambda c, x, y, out: Selected(logical_not(c))],
+lerp = elementwise(
+    "lerp",
+    _native.lerp,
+    [lambda x, y, t, out: 1 - t, lambda x, y, t, out: t, lambda x, y, t, out: y - x],
+    promote=inexact,
+    complex=lambda x, y, t: x + t * (y - x),
+    reference=lambda x, y, t: x + t * (y - x),
+    doc="x + t * (y - x), which is exactly x at t = 0 and exactly y at t = 1.",
 )
-exp = elementwise("exp", _exponential.exp, [lambda x, out: out])
-tanh = elementwise("tanh", _exponential.tanh, [lambda x, out: sech2(x)])
-sech2 = elementwise("sech2", _exponential.sech2, [lambda x, out: -2 * tanh(x) * out])
-maximum = elementwise("maximum", np.maximum)
-minimum = elementwise("minimum", np.minimum)
 
-for _name, _op in {
-    "add": add, "sub": subtract, "mul": multiply, "truediv": divide, "neg": negative,
-    "pos": positive, "eq": equal, "lt": less, "gt": greater,
-}.items():  # fmt: skip
-    tensor_method(f"__{_name}__", _op)
+tensor_method("__add__", add)
+tensor_method("__sub__", subtract)
+tensor_method("__mul__", multiply)
+tensor_method("__truediv__", divide)
+tensor_method("__neg__", negative)
+tensor_method("__pos__", positive)
 
 
 @hookimpl

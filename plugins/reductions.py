@@ -27,7 +27,7 @@ from runtime.plugin import (
     widened,
 )
 
-from . import arithmetic
+from . import arithmetic, piecewise
 from .axes import Axes, all_from_end
 
 __all__ = ["max", "mean", "min", "sum"]
@@ -132,8 +132,8 @@ def _extreme(name: str, combine: Op, end: int, reference: Callable[..., Any]) ->
     )
 
 
-_max = _extreme("max", arithmetic.maximum, -1, np.max)
-_min = _extreme("min", arithmetic.minimum, 1, np.min)
+_max = _extreme("max", piecewise.maximum, -1, np.max)
+_min = _extreme("min", piecewise.minimum, 1, np.min)
 
 
 def accumulated(x: Any, dtype: Any) -> Tensor:

@@ -1,12 +1,21 @@
 """A small tensor runtime that differentiates to any order."""
 
 from runtime_plugins.arithmetic import *
+from runtime_plugins.comparison import *
+from runtime_plugins.complexes import *
 from runtime_plugins.contracting import *
 from runtime_plugins.creation import *
+from runtime_plugins.exponential import *
+from runtime_plugins.hyperbolic import *
 from runtime_plugins.indexing import *
 from runtime_plugins.joining import *
+from runtime_plugins.logic import *
+from runtime_plugins.piecewise import *
+from runtime_plugins.powers import *
 from runtime_plugins.reductions import *
+from runtime_plugins.rounding import *
 from runtime_plugins.shaping import *
+from runtime_plugins.trigonometric import *
 
 from .autodiff import tape as autograd
 from .autodiff.batching import vmap

@@ -27,6 +27,8 @@
 #include "scalar.h"
 
 typedef uint8_t rt_bool; /* 0 or 1; C's own bool hardly vectorises */
+typedef float _Complex rt_complex64;
+typedef double _Complex rt_complex128;
 
 /* Lists of dtypes, narrower first. An entry is a type, its letter, and the highest instruction set
  * worth compiling it for. */
@@ -38,6 +40,8 @@ typedef uint8_t rt_bool; /* 0 or 1; C's own bool hardly vectorises */
     each(int64_t, "l", RT_AVX2, __VA_ARGS__) each(uint64_t, "L", RT_BASELINE, __VA_ARGS__)
 #define RT_FLOATS(each, ...) \
     each(float, "f", RT_AVX512, __VA_ARGS__) each(double, "d", RT_AVX512, __VA_ARGS__)
+#define RT_COMPLEXES(each, ...) \
+    each(rt_complex64, "F", RT_BASELINE, __VA_ARGS__) each(rt_complex128, "D", RT_BASELINE, __VA_ARGS__)
 #define RT_BITS(...) RT_BOOLS(__VA_ARGS__) RT_INTEGERS(__VA_ARGS__)
 #define RT_NUMBERS(...) RT_INTEGERS(__VA_ARGS__) RT_FLOATS(__VA_ARGS__)
 #define RT_REALS(...) RT_BOOLS(__VA_ARGS__) RT_NUMBERS(__VA_ARGS__)

@@ -58,6 +58,9 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_silu_slope(...) RT_GENERIC(rt_silu_slope, __VA_ARGS__)
 #define rt_logaddexp(...) RT_GENERIC(rt_logaddexp, __VA_ARGS__)
 #define rt_logit(...) RT_GENERIC(rt_logit, __VA_ARGS__)
+#define rt_log_ratio(...) RT_GENERIC(rt_log_ratio, __VA_ARGS__)
+#define rt_entr(...) RT_GENERIC(rt_entr, __VA_ARGS__)
+#define rt_rel_entr(...) RT_GENERIC(rt_rel_entr, __VA_ARGS__)
 #define rt_pow(...) RT_GENERIC(rt_pow, __VA_ARGS__) /* calls */
 
 /* scalar/trigonometric.h. The first two branch; the quick forms hold for a small angle. */

@@ -1,4 +1,4 @@
-/* Sums, products, quotients and powers. */
+/* Sums, products and quotients. */
 #include <runtime/loops.h>
 
 RT_ASSOCIATIVE(add, RT_REALS, x + y)
@@ -6,10 +6,4 @@ RT_ASSOCIATIVE(multiply, RT_REALS, x * y)
 RT_BINARY(subtract, RT_NUMBERS, x - y)
 RT_BINARY(divide, RT_FLOATS, x / y)
 RT_UNARY(negative, RT_NUMBERS, -x)
-RT_UNARY(square, RT_NUMBERS, x * x)
-RT_UNARY(reciprocal, RT_FLOATS, 1 / x)
-RT_UNARY(sqrt, RT_FLOATS, rt_sqrt(x))
-RT_UNARY(rsqrt, RT_FLOATS, 1 / rt_sqrt(x))
-RT_BINARY(integer_pow, RT_INTEGERS, y < 0 ? rt_fail(RT_BAD_VALUE) : rt_integer_power(x, y))
-RT_UNARY(cube, RT_NUMBERS, x * x * x)
-RT_TERNARY(scaled_pow, RT_FLOATS, x == 0 ? 0 : x * rt_pow(y, z))
+RT_TERNARY(lerp, RT_FLOATS, z < (T)0.5 ? rt_fma(z, y - x, x) : rt_fma(z - 1, y - x, y))

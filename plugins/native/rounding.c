@@ -5,6 +5,7 @@ RT_UNARY(floor, RT_FLOATS, rt_floor(x))
 RT_UNARY(ceil, RT_FLOATS, rt_ceil(x))
 RT_UNARY(trunc, RT_FLOATS, rt_trunc(x))
 RT_UNARY(round, RT_FLOATS, rt_round(x))
+RT_UNARY(already_whole, RT_BITS, x)
 
 RT_GUARDED_BINARY(floor_divide, RT_FLOATS, rt_floor_divide(x, y),
                   rt_is_small_quotient(x, y), rt_quick_floor_divide(x, y))
@@ -20,3 +21,4 @@ RT_BINARY(integer_remainder, RT_INTEGERS,
           y == 0 ? rt_fail(RT_ZERO_DIVISION)
           : y < 0 && y == (T)-1 ? 0
           : x % y + (x % y != 0 && (x < 0) != (y < 0) ? y : 0))
+RT_BINARY(integer_fmod, RT_INTEGERS, y == 0 ? rt_fail(RT_ZERO_DIVISION) : y < 0 && y == (T)-1 ? 0 : x % y)

@@ -121,3 +121,19 @@ RT_INLINE REAL rt_logit(REAL x) {
     const REAL size = RT_LOCAL(blend)(nearer < TWO_TO(-60), -rt_log(nearer), RT_LOCAL(finite_log1p)(odds));
     return rt_copysign(size, x - (REAL)0.5);
 }
+
+/* log(x / y) for positive x and y, accurate where they are close and where the ratio is out of range. */
+RT_INLINE REAL rt_log_ratio(REAL x, REAL y) {
+    const REAL excess = rt_abs(x - y) / (x < y ? x : y);
+    const REAL near = rt_copysign(RT_LOCAL(finite_log1p)(excess), x - y);
+    return RT_LOCAL(blend)((excess >= 0) & (excess < INFINITE), near, rt_log(x) - rt_log(y));
+}
+
+RT_INLINE REAL rt_entr(REAL x) {
+    return RT_LOCAL(blend)(x <= 0, x == 0 ? 0 : -INFINITE, -x * rt_log(x));
+}
+
+RT_INLINE REAL rt_rel_entr(REAL x, REAL y) {
+    const REAL edge = (x != x) | (y != y) ? NOT_A_NUMBER : (x == 0) & (y >= 0) ? 0 : INFINITE;
+    return RT_LOCAL(blend)((x > 0) & (y > 0), x * rt_log_ratio(x, y), edge);
+}

@@ -55,7 +55,9 @@ RT_INLINE double RT_LOCAL(zeta_sum)(double x, int n) {
     if (first == 0 || first > 1.7e308) return first;
     while (far < 12 + n && term > 1e-20) {
         sum += term;
-        term = pow(x / ++far, n + 1.);
+        const double ratio = x / ++far;
+        term = ratio;
+        for (int k = 0; k < n; k++) term *= ratio;
     }
     double factor = term * (n + 1) / far;
     for (int k = 0; k < 8; k++) {

@@ -1,0 +1,190 @@
+"""The activation functions of `rt.nn`. Arguments and slopes at kinks are those of PyTorch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    FLOATS,
+    Case,
+    NativeLibrary,
+    Op,
+    Selected,
+    Tensor,
+    composite,
+    elementwise,
+    hookimpl,
+    ops_in,
+)
+
+from .logistic import sigmoid, softplus
+from .promotion import in_full_precision
+from .references import from_scipy
+
+__all__ = [
+    "celu", "elu", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu",
+    "mish", "relu", "relu6", "selu", "silu", "softshrink", "softsign",
+]  # fmt: skip
+
+_native = NativeLibrary("runtime_plugins.native.activations")
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+relu = elementwise(
+    "relu",
+    _native.relu,
+    [lambda x, out: Selected(out > 0)],
+    reference=lambda x: np.maximum(x, 0),
+    kinks=[(0.0, 0.0)],
+    doc="max(x, 0), with slope 0 at 0.",
+)
+relu6 = elementwise(
+    "relu6",
+    _native.relu6,
+    [lambda x, out: Selected((out > 0) & (out < 6))],
+    domain=(-3, 9),
+    reference=lambda x: np.clip(x, 0, 6),
+    kinks=[(0.0, 0.0), (6.0, 0.0)],
+    doc="min(max(x, 0), 6), with slope 0 at both kinks.",
+)
+softsign = elementwise(
+    "softsign",
+    _native.softsign,
+    [lambda x, out: (1 + abs(x)) ** -2],
+    reference=lambda x: x / (1 + abs(x)),
+    doc="x / (1 + abs(x)).",
+)
+
+_silu_slope = elementwise(
+    "silu_slope",
+    _native.silu_slope,
+    [lambda x, out: rt.ops.sigmoid_slope(x) * (2 + x * rt.tanh(-0.5 * x))],
+    reference=lambda x: 1 / (1 + np.exp(-x)) + x / (2 + 2 * np.cosh(x)),
+    doc="The slope of silu.",
+)
+silu = elementwise(
+    "silu",
+    _native.silu,
+    [lambda x, out: _silu_slope(x)],
+    reference=lambda x: x / (1 + np.exp(-x)),
+    doc="x * sigmoid(x).",
+)
+
+
+def _gelu_curvature(x: Tensor, out: Tensor) -> Tensor:
+    density = rt.ops.normal_density(x)
+    return 2 * density - x * (x * density)
+
+
+_gelu_slope = elementwise(
+    "gelu_slope",
+    _native.gelu_slope,
+    [_gelu_curvature],
+    reference=lambda x: from_scipy("ndtr")(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
+    doc="The slope of gelu.",
+)
+_gelu = elementwise(
+    "gelu",
+    _native.gelu,
+    [lambda x, out: _gelu_slope(x)],
+    reference=lambda x: x * from_scipy("ndtr")(x),
+    doc="x * ndtr(x).",
+)
+
+
+def _activation(
+    reference: Callable[..., Any], *kinks: tuple[float, float]
+) -> Callable[[Callable[..., Tensor]], Op]:
+    """Make a composite of a function of one tensor. `reference` is for the default arguments."""
+    return lambda function: composite(
+        function.__name__.removeprefix("_"),
+        in_full_precision(function),
+        dtypes=FLOATS,
+        domain=(-4, 4),
+        reference=reference,
+        cases=[Case((2, 5))],
+        kinks=kinks,
+    )
+
+
+@_activation(lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2)
+def _tanh_gelu(x: Tensor) -> Tensor:
+    """The tanh approximation of gelu, written with a sigmoid, which does not cancel on the left."""
+    bounded = rt.clip(x, -100, 100)  # it has saturated, and the cube must not overflow
+    return x * sigmoid(math.sqrt(8 / math.pi) * (bounded + 0.044715 * bounded**3))
+
+
+def gelu(x: Any, /, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    """x * ndtr(x), or its approximation by tanh."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"gelu: approximate is {approximate!r}; expected 'none' or 'tanh'")
+    return _gelu(x) if approximate == "none" else _tanh_gelu(x)
+
+
+@_activation(lambda x: np.maximum(x, 0.01 * x), (0.0, 0.01))
+def leaky_relu(x: Tensor, negative_slope: Any = 0.01) -> Tensor:
+    """x where it is positive, and negative_slope * x elsewhere."""
+    return rt.where(x > 0, x, negative_slope * x)
+
+
+@_activation(lambda x: np.where(x > 0, x, np.expm1(x)), (0.0, 1.0))
+def elu(x: Tensor, alpha: Any = 1.0) -> Tensor:
+    """x where it is positive, and alpha * expm1(x) elsewhere."""
+    return rt.where(x > 0, x, alpha * rt.expm1(x))
+
+
+@_activation(lambda x: np.where(x > 0, x, np.expm1(x)), (0.0, 1.0))
+def celu(x: Tensor, alpha: Any = 1.0) -> Tensor:
+    """x where it is positive, and alpha * expm1(x / alpha) elsewhere."""
+    return rt.where(x > 0, x, alpha * rt.expm1(x / alpha))
+
+
+@_activation(lambda x: _SELU_SCALE * np.where(x > 0, x, _SELU_ALPHA * np.expm1(x)))
+def selu(x: Tensor) -> Tensor:
+    """elu, scaled so that it keeps a mean of 0 and a variance of 1."""
+    return _SELU_SCALE * elu(x, _SELU_ALPHA)
+
+
+@_activation(lambda x: x * np.tanh(np.logaddexp(x, 0)))
+def mish(x: Tensor) -> Tensor:
+    """x * tanh(softplus(x))."""
+    return x * rt.tanh(softplus(x))
+
+
+@_activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), (-3.0, 0.0), (3.0, 0.0))
+def hardsigmoid(x: Tensor) -> Tensor:
+    """relu6(x + 3) / 6."""
+    return relu6(x + 3) / 6
+
+
+@_activation(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), (-3.0, 0.0), (3.0, 1.0))
+def hardswish(x: Tensor) -> Tensor:
+    """x * hardsigmoid(x)."""
+    return x * hardsigmoid(x)
+
+
+@_activation(lambda x: np.clip(x, -1, 1), (-1.0, 0.0), (1.0, 0.0))
+def hardtanh(x: Tensor, min_val: Any = -1.0, max_val: Any = 1.0) -> Tensor:
+    """x limited to a range. Unlike `clip`, it has slope 0 on the bounds."""
+    return rt.where(x <= min_val, min_val, rt.where(x >= max_val, max_val, x))
+
+
+@_activation(lambda x: np.where(abs(x) <= 0.5, 0, x), (0.5, 0.0))
+def hardshrink(x: Tensor, lambd: Any = 0.5) -> Tensor:
+    """0 where abs(x) <= lambd, and x elsewhere."""
+    return rt.where(abs(x) <= lambd, 0, x)
+
+
+@_activation(lambda x: x - np.clip(x, -0.5, 0.5), (0.5, 0.0))
+def softshrink(x: Tensor, lambd: Any = 0.5) -> Tensor:
+    """x moved by lambd towards 0, and no further."""
+    return rt.where(abs(x) <= lambd, 0, x - lambd * rt.sign(x))
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())

@@ -1,0 +1,143 @@
+"""Trigonometric functions, their inverses, and polar coordinates."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    COMPLEXES,
+    FLOATS,
+    Case,
+    NativeLibrary,
+    Op,
+    composite,
+    elementwise,
+    hookimpl,
+    ops_in,
+    tensor_method,
+)
+
+from .promotion import in_full_precision
+
+__all__ = [
+    "acos", "arccos", "arcsin", "arctan", "arctan2", "asin", "atan", "atan2", "cos", "deg2rad",
+    "degrees", "hypot", "rad2deg", "radians", "sin", "tan",
+]  # fmt: skip
+
+_native = NativeLibrary("runtime_plugins.native.trigonometric")
+
+sin: Op = elementwise("sin", [_native.sin, np.sin], [lambda x, out: cos(x)], doc="The sine.")
+cos: Op = elementwise("cos", [_native.cos, np.cos], [lambda x, out: -sin(x)], doc="The cosine.")
+tan = elementwise(
+    "tan",
+    np.tan,
+    [lambda x, out: 1 + rt.square(out)],
+    cuda="tan(x)",
+    domain=(-1.2, 1.2),
+    doc="The tangent.",
+)
+
+_asin_slope = elementwise(
+    "asin_slope",
+    [_native.asin_slope, lambda x: 1 / np.sqrt((1 - x) * (1 + x))],
+    [lambda x, out: x * rt.ops.cube(out)],
+    dtypes=COMPLEXES,
+    domain=(-0.8, 0.8),
+    doc="1 / sqrt(1 - x**2), accurate near -1 and 1.",
+)
+asin = arcsin = elementwise(
+    "asin",
+    [_native.asin, np.arcsin],
+    [lambda x, out: _asin_slope(x)],
+    domain=(-0.8, 0.8),
+    doc="The inverse of sin.",
+)
+acos = arccos = elementwise(
+    "acos",
+    [_native.acos, np.arccos],
+    [lambda x, out: -_asin_slope(x)],
+    domain=(-0.8, 0.8),
+    doc="The inverse of cos.",
+)
+_atan_slope = elementwise(
+    "atan_slope",
+    [_native.atan_slope, lambda x: 1 / (1 + x * x)],
+    # The square of `out` would underflow long before the slope does.
+    [lambda x, out: -2 * (x * out) * out],
+    dtypes=COMPLEXES,
+    doc="1 / (1 + x**2).",
+)
+atan = arctan = elementwise(
+    "atan", [_native.atan, np.arctan], [lambda x, out: _atan_slope(x)], doc="The inverse of tan."
+)
+
+# Every derivative of a radius or an angle is a polynomial in the two direction cosines over a power
+# of the radius. Formed that way, none cancels or leaves the range before the true value does.
+_per_radius: Op = elementwise(
+    "per_radius",
+    _native.per_radius,
+    [lambda x, r, out: _per_radius(1, r), lambda x, r, out: -_per_radius(out, r)],
+    domain=[(-2, 2), (0.5, 3)],
+    reference=np.divide,
+    doc="x / r, and 0 where r is 0.",
+)
+_direction: Op = elementwise(
+    "direction",
+    _native.direction,
+    [
+        lambda x, y, out: _per_radius(rt.square(_direction(y, x)), hypot(x, y)),
+        lambda x, y, out: -_per_radius(out * _direction(y, x), hypot(x, y)),
+    ],
+    domain=[(-2, 2), (0.5, 3)],
+    reference=lambda x, y: x / np.hypot(x, y),
+    doc="x / hypot(x, y), and 0 at the origin.",
+)
+hypot: Op = elementwise(
+    "hypot",
+    _native.hypot,
+    [lambda x, y, out: _direction(x, y), lambda x, y, out: _direction(y, x)],
+    domain=[(-2, 2), (0.5, 3)],
+    reference=np.hypot,
+    kinks=[((0.0, 0.0), (0.0, 0.0))],
+    doc="sqrt(x**2 + y**2), without overflow. Its slope at the origin is 0.",
+)
+atan2 = arctan2 = elementwise(
+    "atan2",
+    np.arctan2,
+    [
+        lambda y, x, out: _per_radius(_direction(x, y), hypot(x, y)),
+        lambda y, x, out: -_per_radius(_direction(y, x), hypot(x, y)),
+    ],
+    cuda="atan2(x, y)",
+    domain=[(0.5, 3), (-2, 2)],
+    kinks=[((0.0, 0.0), (0.0, 0.0))],
+    doc="atan2(y, x): the angle of the point (x, y), from -pi to pi. Its slope at the origin is 0.",
+)
+
+deg2rad = radians = composite(
+    "deg2rad",
+    in_full_precision(lambda x: x * (math.pi / 180)),
+    dtypes=FLOATS,
+    reference=np.deg2rad,
+    cases=[Case((5,))],
+    doc="Degrees as radians.",
+)
+rad2deg = degrees = composite(
+    "rad2deg",
+    in_full_precision(lambda x: x * (180 / math.pi)),
+    dtypes=FLOATS,
+    reference=np.rad2deg,
+    cases=[Case((5,))],
+    doc="Radians as degrees.",
+)
+
+tensor_method("sin", sin)
+tensor_method("cos", cos)
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())
