@@ -15,8 +15,10 @@ from runtime_plugins.powers import *
 from runtime_plugins.reductions import *
 from runtime_plugins.rounding import *
 from runtime_plugins.shaping import *
+from runtime_plugins.sinc import *
 from runtime_plugins.trigonometric import *
 
+from . import nn, special
 from .autodiff import tape as autograd
 from .autodiff.batching import vmap
 from .autodiff.jacobians import hessian, jacfwd, jacobian, jacrev

@@ -1,0 +1,7 @@
+"""The functions of neural networks, named as in `torch.nn.functional`."""
+
+from runtime_plugins.activations import *
+from runtime_plugins.hyperbolic import tanh as tanh
+from runtime_plugins.logistic import logsigmoid as logsigmoid
+from runtime_plugins.logistic import sigmoid as sigmoid
+from runtime_plugins.logistic import softplus as softplus
