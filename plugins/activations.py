@@ -76,8 +76,8 @@ silu = elementwise(
 
 
 def _gelu_curvature(x: Tensor, out: Tensor) -> Tensor:
-    density = rt.ops.normal_density(x)
-    return 2 * density - x * (x * density)
+    bounded = rt.clip(x, -40, 40)  # beyond, the density is 0 and the square could overflow
+    return rt.ops.normal_density(x) * (2 - rt.square(bounded))
 
 
 _gelu_slope = elementwise(

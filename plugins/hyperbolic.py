@@ -72,10 +72,18 @@ asinh = arcsinh = elementwise(
     cuda="asinh(x)",
     doc="The inverse of sinh.",
 )
+_acosh_slope = elementwise(
+    "acosh_slope",
+    [_native.acosh_slope, lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1))],
+    [lambda x, out: -(x * out) * rt.square(out)],
+    dtypes=COMPLEXES,
+    domain=(1.5, 4),
+    doc="1 / sqrt(x**2 - 1).",
+)
 acosh = arccosh = elementwise(
     "acosh",
     np.arccosh,
-    [lambda x, out: rt.rsqrt(x - 1) * rt.rsqrt(x + 1)],
+    [lambda x, out: _acosh_slope(x)],
     cuda="acosh(x)",
     domain=(1.5, 4),
     doc="The inverse of cosh.",

@@ -115,7 +115,7 @@ log_ndtr = elementwise(
     _native.log_ndtr,
     [lambda x, out: _log_ndtr_slope(x)],
     reference=from_scipy("log_ndtr"),
-    doc="log(ndtr(x)). It and its derivatives are accurate in both tails.",
+    doc="log(ndtr(x)). It, its slope and its curvature are accurate in both tails.",
 )
 
 

@@ -65,6 +65,9 @@ def round(x: Any, /, decimals: int = 0) -> Tensor:
         return rint(x)
     wide, scale = x.astype(widened(x.dtype), copy=False), 10.0 ** abs(decimals)
     rounded = rint(wide * scale) / scale if decimals > 0 else rint(wide / scale) * scale
+    if decimals > 0:
+        # Where the scaling overflows, x has no such decimals to lose.
+        rounded = rt.where(rt.isfinite(rounded), rounded, wide.detach())
     return rounded.astype(x.dtype, copy=False)
 
 

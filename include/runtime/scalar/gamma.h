@@ -53,7 +53,8 @@ RT_INLINE double RT_LOCAL(zeta_sum)(double x, int n) {
     double first = 1, sum = 0, far = x, term = 1;
     for (int k = 1; k <= n; k++) first *= k / x;
     if (first == 0 || first > 1.7e308) return first;
-    while (far < 12 + n && term > 1e-20) {
+    while (far < 12 + n) {
+        if (term < 1e-20) return first * (sum / x);
         sum += term;
         const double ratio = x / ++far;
         term = ratio;
