@@ -45,7 +45,7 @@ def _complex_sign(x: Tensor) -> Tensor:
     return rt.ops.from_parts(*parts)
 
 
-sign = elementwise(
+sign: Op = elementwise(
     "sign",
     _native.sign,
     [0],
@@ -117,13 +117,13 @@ maximum = _extreme(np.maximum, _not_below, _native.maximum, "The larger, or NaN 
 minimum = _extreme(
     np.minimum, lambda x, y: _not_below(y, x), _native.minimum, "The smaller, or NaN if either is."
 )
-fmax = _extreme(
+fmax: Op = _extreme(
     np.fmax,
     lambda x, y: x == fmax(x, y),
     _native.fmax + _native.maximum,
     "The larger, ignoring NaN.",
 )
-fmin = _extreme(
+fmin: Op = _extreme(
     np.fmin,
     lambda x, y: x == fmin(x, y),
     _native.fmin + _native.minimum,

@@ -25,7 +25,9 @@ __all__ = ["cbrt", "pow", "power", "reciprocal", "rsqrt", "sqrt", "square"]
 
 _native = NativeLibrary("runtime_plugins.native.powers")
 
-square = elementwise("square", [_native.square, np.square], [lambda x, out: 2 * x], doc="x * x.")
+square: Op = elementwise(
+    "square", [_native.square, np.square], [lambda x, out: 2 * x], doc="x * x."
+)
 _cube = elementwise(
     "cube",
     _native.cube,

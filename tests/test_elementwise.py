@@ -13,14 +13,28 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 INF, NAN = math.inf, math.nan
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-40, -1e-40, 800.0, -3e38, INF, -INF, NAN]
-UNARY = """abs acos acosh asin asinh atan atanh cbrt ceil cos cosh deg2rad exp exp2 expm1 floor isfinite
-    isinf isnan isneginf isposinf log log1p log2 log10 logical_not nan_to_num negative positive
-    rad2deg reciprocal round sign signbit sin sinh sqrt square tan tanh trunc angle real imag""".split()
-BINARY = """add atan2 copysign divide equal floor_divide fmax fmin fmod greater greater_equal heaviside
-    hypot isclose less less_equal logaddexp logical_and logical_or logical_xor maximum minimum
-    multiply nextafter not_equal pow remainder subtract""".split()
-INTEGRAL = """add bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift divide
-    floor_divide fmax fmod greater less_equal maximum minimum multiply remainder subtract""".split()
+UNARY = [
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "ceil", "cos", "cosh",
+    "deg2rad", "exp", "exp2", "expm1", "floor", "isfinite", "isinf", "isnan", "isneginf",
+    "isposinf", "log", "log1p", "log2", "log10", "logical_not", "nan_to_num", "negative",
+    "positive", "rad2deg", "reciprocal", "round", "sign", "signbit", "sin", "sinh", "sqrt",
+    "square", "tan", "tanh", "trunc", "angle", "real", "imag",
+]  # fmt: skip
+BINARY = [
+    "add", "atan2", "copysign", "divide", "equal", "floor_divide", "fmax", "fmin", "fmod",
+    "greater", "greater_equal", "heaviside", "hypot", "isclose", "less", "less_equal", "logaddexp",
+    "logical_and", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "nextafter",
+    "not_equal", "pow", "remainder", "subtract",
+]  # fmt: skip
+INTEGRAL = [
+    "add", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift",
+    "divide", "floor_divide", "fmax", "fmod", "greater", "less_equal", "maximum", "minimum",
+    "multiply", "remainder", "subtract",
+]  # fmt: skip
+IN_SCIPY = [
+    "digamma", "entr", "erf", "erfc", "erfcinv", "erfinv", "expit", "log_expit", "log_ndtr",
+    "logit", "ndtr", "ndtri", "rel_entr", "xlog1py", "xlogy",
+]  # fmt: skip
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
 
@@ -30,7 +44,9 @@ def assert_matches(got, want, ulps=4, signed_zeros=True):
         np.testing.assert_array_equal(got, want, strict=True)
         return
     info = np.finfo(got.dtype)
-    np.testing.assert_allclose(got, want, ulps * info.eps, ulps * info.smallest_subnormal, strict=True)
+    np.testing.assert_allclose(
+        got, want, ulps * info.eps, ulps * info.smallest_subnormal, strict=True
+    )
     if signed_zeros:
         np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
@@ -47,13 +63,12 @@ def test_special_values_agree_with_numpy(name, dtype):
     x = np.array(SPECIAL).astype(dtype)
     operands = [x] if name in UNARY else [x[:, None].repeat(len(x), 1), x]
     got = getattr(rt, name)(*map(rt.asarray, operands))
-    assert_matches(got, getattr(np, name)(*operands), signed_zeros=name[-3:] not in ("mum", "max", "min"))
+    assert_matches(
+        got, getattr(np, name)(*operands), signed_zeros=name[-3:] not in ("mum", "max", "min")
+    )
 
 
-@pytest.mark.parametrize(
-    "name",
-    "digamma entr erf erfc erfcinv erfinv expit log_expit log_ndtr logit ndtr ndtri rel_entr xlog1py xlogy".split(),
-)
+@pytest.mark.parametrize("name", IN_SCIPY)
 def test_special_values_agree_with_scipy(name):
     reference = getattr(pytest.importorskip("scipy.special"), name)
     x = np.array(SPECIAL)
@@ -67,7 +82,9 @@ def test_integers_agree_with_numpy(dtype):
     values = [n for n in (info.min, -7, -2, -1, 0, 1, 2, 7, 64, info.max) if n >= info.min]
     x = np.array(values, dtype)
     for name in INTEGRAL:
-        assert_matches(getattr(rt, name)(x[:, None], x[x != 0]), getattr(np, name)(x[:, None], x[x != 0]))
+        assert_matches(
+            getattr(rt, name)(x[:, None], x[x != 0]), getattr(np, name)(x[:, None], x[x != 0])
+        )
     for name in ["abs", "bitwise_invert", "negative", "round", "sign", "square"]:
         assert_matches(getattr(rt, name)(x), getattr(np, name)(x))
     assert_matches(rt.floor(x), x)
@@ -169,7 +186,21 @@ def test_what_is_not_chosen_contributes_zero(choose, order):
     assert slope(lambda x: choose(rt.log(x)), 0.0, order=order) == 0
 
 
-@pytest.mark.parametrize("name", "sigmoid softplus logsigmoid silu gelu mish elu selu softsign tanh".split())
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sigmoid",
+        "softplus",
+        "logsigmoid",
+        "silu",
+        "gelu",
+        "mish",
+        "elu",
+        "selu",
+        "softsign",
+        "tanh",
+    ],
+)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_saturated_activations_have_no_curvature(name, dtype):
     x = np.array([-1e30, -3e16, 3e16, 1e30], dtype)
@@ -208,7 +239,9 @@ def test_gradients_of_real_functions_of_complex_numbers(function, gradient):
     z, direction = np.array([3 + 4j, -1 + 0.5j]), np.array([0.3 - 2j, 1j])
     np.testing.assert_allclose(slope(function, z), gradient(z), rtol=1e-14)
     _, tangent = rt.jvp(function, (rt.asarray(z),), (rt.asarray(direction),))
-    np.testing.assert_allclose(tangent, (gradient(z) * direction.conj()).real, rtol=1e-14, atol=1e-16)
+    np.testing.assert_allclose(
+        tangent, (gradient(z) * direction.conj()).real, rtol=1e-14, atol=1e-16
+    )
 
 
 def test_a_mask_passes_through_the_parts_of_a_complex_number():

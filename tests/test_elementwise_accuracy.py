@@ -162,7 +162,7 @@ SLOPES = {
 @pytest.mark.parametrize("case", SLOPES)
 def test_four_derivatives_are_relatively_accurate(case):
     function, truth, points = SLOPES[case]
-    with mp.workdps(90):
+    with mp.workdps(110):
         want = [[float(mp.diff(truth, x, order)) for x in points] for order in range(1, 5)]
     for got in derivatives(function, points, 4):
         np.testing.assert_allclose(got, want, rtol=1e-11)
@@ -200,7 +200,9 @@ def test_mixed_derivatives_to_the_third_order(case):
             assert got == pytest.approx(want, rel=1e-12, abs=1e-100), (point, path)
 
 
-HOLOMORPHIC = "exp expm1 log log1p log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
+HOLOMORPHIC = (
+    "exp expm1 log log1p log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
+)
 
 
 @pytest.mark.parametrize("function", HOLOMORPHIC.split())
