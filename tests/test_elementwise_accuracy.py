@@ -162,7 +162,7 @@ SLOPES = {
 @pytest.mark.parametrize("case", SLOPES)
 def test_four_derivatives_are_relatively_accurate(case):
     function, truth, points = SLOPES[case]
-    with mp.workdps(110):
+    with mp.workdps(140):
         want = [[float(mp.diff(truth, x, order)) for x in points] for order in range(1, 5)]
     for got in derivatives(function, points, 4):
         np.testing.assert_allclose(got, want, rtol=1e-11)
