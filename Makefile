@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check install --quiet
 NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 
-.PHONY: test demo lint dist clean
+.PHONY: test demo lint stubs dist clean
 
 test: $(VENV)/installed-dev
 	"$(BIN)/python" -m pytest $(ARGS)
@@ -19,6 +19,9 @@ lint: $(VENV)/installed-dev
 	"$(BIN)/ruff" format --check
 	"$(BIN)/cython-lint" $(filter %.pyx %.pxd %.pxi,$(NATIVE)) $$(find examples tests -name '*.pyx')
 	"$(BIN)/mypy"
+
+stubs: $(VENV)/installed-dev
+	"$(BIN)/python" tools/write_stubs.py
 
 dist: $(VENV)/installed-dev
 	rm -rf dist

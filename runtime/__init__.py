@@ -1,5 +1,10 @@
 """A small tensor runtime that differentiates to any order."""
 
+import typing as _typing
+
+if _typing.TYPE_CHECKING:
+    from .documented import *
+
 from runtime_plugins.arithmetic import *
 from runtime_plugins.comparison import *
 from runtime_plugins.complexes import *

@@ -38,7 +38,7 @@ def push_forward(outputs: Sequence[Tensor], seeds: dict[Node, Any]) -> list[Tens
     with deriving():
         for node in order:
             tangents = tuple([known.get(source) for source in node.inputs])
-            if node not in seeds and any([tangent is not None for tangent in tangents]):
+            if node not in seeds and any(tangent is not None for tangent in tangents):
                 known[node] = tangent_of(node, tangents)
                 for source in node.inputs:
                     if last_user[source] is node:

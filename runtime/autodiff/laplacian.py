@@ -26,7 +26,7 @@ class Carried(NamedTuple):
 
 
 def _present(values: Any) -> bool:
-    return any([value is not None for value in values])
+    return any(value is not None for value in values)
 
 
 def _outputs(value: Any) -> tuple[Any, ...]:
@@ -51,13 +51,13 @@ def _elementwise(node: Node, inputs: list[Carried]) -> Carried:
         if not varying:
             continue
         unit = filled_like(operands[j], 1)
-        seeds = {node_behind(operands[j]): unit}
+        seeds: dict[Any, Any] = {node_behind(operands[j]): unit}
         seeds[node_behind(out)] = total_of([times_partial(unit, partials[j])], out)
         for i, second in zip(varying, push_forward([values[i] for i in varying], seeds)):
             total = None
             for a, b in zip(inputs[i].slopes, inputs[j].slopes) if second is not None else ():
                 total = total if a is None or b is None else plus(total, ops.multiply(a, b))
-            if total is not None:
+            if second is not None and total is not None:
                 factor: Any = scaled(second, 1 if i == j else 2)
                 if type(partials[i]) is Selected:
                     factor = Selected(partials[i].mask, factor)

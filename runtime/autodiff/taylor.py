@@ -41,7 +41,7 @@ class Series:
         if node is None or node.serial < self.scope.serial or not node.live:
             return False
         if node not in self.varying:
-            self.varying[node] = any([self.varies(source) for source in node.inputs])
+            self.varying[node] = any(self.varies(source) for source in node.inputs)
         return self.varying[node]
 
     def twin(self, node: Node) -> Node:
@@ -84,7 +84,7 @@ class Series:
         rules = node.op.rules if node.kind == NodeKind.APPLY else None
         if rules is None or (type(rules) is Transposes and rules.joint):
             terms = tuple([self.term(source, order) for source in node.inputs])
-            return tangent_of(node, terms) if any([term is not None for term in terms]) else None
+            return tangent_of(node, terms) if any(term is not None for term in terms) else None
         for i in active:
             check_integers(node.op, node.inputs[i], node)
         if node.shape is not None:

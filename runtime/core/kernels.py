@@ -17,6 +17,7 @@ from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_la
 from .loop import Loop, PythonLoop
 from .plans import CASTS, AssemblyPlan, FunctionPlan, Plan, StepPlan, ViewPlan, copy_step
 from .reduction import Reduction
+from .step import Step
 from .stretch import Stretch
 
 Strides = tuple[int, ...]
@@ -28,12 +29,14 @@ class Kernel:
 
     widens = False
 
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
         raise NotImplementedError
 
 
 class Elementwise(Kernel):
-    """Inner loops, one per signature. The first signature that the inputs cast to safely is used."""
+    """Inner loops, one per signature. The first that the inputs cast to safely is used."""
 
     def __init__(self, loops: Callable[[], Sequence[Loop]]) -> None:
         self._sources = [loops]
@@ -75,7 +78,9 @@ class Elementwise(Kernel):
         outputs, loop = self.signatures[dtypes]
         return outputs, loop.with_attributes(attrs)
 
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
         shape = outputs[0].shape
         strides = [broadcast_strides(x.shape, x.strides, shape) for x in inputs]
         # The result is laid out as its largest inputs are, so that all are walked in order.
@@ -104,12 +109,14 @@ class Elementwise(Kernel):
         instructions = [*before, (loop, slots), *after]
         step = Stretch(op.name, axes, len(inputs), len(slots), itemsizes, instructions)
         # A loop that may fail half-way must not overwrite its input.
-        safe = loop.expression is not None and dtypes[0].kind == "f" and type(loop) is not PythonLoop
+        safe = (
+            loop.expression is not None and dtypes[0].kind == "f" and type(loop) is not PythonLoop
+        )
         return StepPlan(step, results, in_place=safe and len(results) == 1)
 
 
 class Cast(Elementwise):
-    """Conversion to the dtype in the attribute `dtype`. The runtime promotes with these loops too."""
+    """Conversion to the dtype in the attribute `dtype`. Promotion uses these loops too."""
 
     def __init__(self, loops: Sequence[Loop]) -> None:
         super().__init__(lambda: loops)
@@ -133,7 +140,9 @@ class View(Kernel):
     rule: Callable[..., tuple[int, Strides] | None]
     broadcasts: bool = False
 
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
         x, shape = inputs[0], outputs[0].shape
         view = self.rule(x.shape, x.strides, shape, **attrs)
         copy = view is None
@@ -167,10 +176,14 @@ class Reduce(Kernel):
         _, loop = self.combine.kernel.select((dtype, dtype), {})
         return Reduction(name, loop, from_scalar(self.identity(dtype), dtype), axes, accumulate)
 
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
         x = inputs[0]
         result = make_layout(x.dtype, outputs[0].shape)
-        axes = nest(x.shape, [x.strides, self.output_strides(x.shape, attrs)], [x.dtype.itemsize] * 2)
+        axes = nest(
+            x.shape, [x.strides, self.output_strides(x.shape, attrs)], [x.dtype.itemsize] * 2
+        )
         return StepPlan(self.step(op.name, x.dtype, axes), (result,))
 
 
@@ -199,7 +212,9 @@ class Contract(Kernel):
         tiles = next((loop for loop in self.tiles if loop.inputs[0] is dtype), None)
         return Contraction(name, dtype, tiles, axes, terms, accumulate)
 
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
         dtype = outputs[0].dtype
         operands = [*inputs, make_layout(dtype, outputs[0].shape)]
         shapes, strides = [x.shape for x in operands], [x.strides for x in operands]
@@ -224,20 +239,21 @@ class Assemble(Kernel):
     def widens(self) -> bool:  # type: ignore[override]
         return self.combine is not None
 
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs) -> Plan:
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
         dtype = outputs[0].dtype
         result = make_layout(dtype, outputs[0].shape)
         windows = self.windows(result.shape, result.strides, [x.shape for x in inputs], **attrs)
-        steps = []
+        steps: list[tuple[Step, int]] = []
         for i, (x, (offset, strides)) in enumerate(zip(inputs, windows)):
             if i and self.combine is not None:
                 _, loop = self.combine.kernel.select((dtype, dtype), {})
                 itemsizes = [dtype.itemsize] * 3
                 axes = nest(x.shape, [x.strides, strides, strides], itemsizes)
-                step = Stretch(op.name, axes, 2, 3, itemsizes, [(loop, (1, 0, 2))])
+                steps.append((Stretch(op.name, axes, 2, 3, itemsizes, [(loop, (1, 0, 2))]), offset))
             else:
-                step = copy_step(op.name, dtype, x.shape, x.strides, strides)
-            steps.append((step, offset))
+                steps.append((copy_step(op.name, dtype, x.shape, x.strides, strides), offset))
         return AssemblyPlan(result, steps, self.overlay)
 
 
@@ -250,5 +266,3 @@ class Function(Kernel):
 
     def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
         return FunctionPlan(self.function, outputs, op.label)
-
-

@@ -62,7 +62,7 @@ def as_method(op):
     def method(self, *args, **attrs):
         return op(self, *args, **attrs)
 
-    method.__doc__ = op.__doc__
+    method.__doc__, method.__wrapped__ = op.__doc__, op
     return method
 
 

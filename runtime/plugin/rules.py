@@ -55,7 +55,7 @@ class Transposes:
 
 @dataclass(frozen=True)
 class Products:
-    """Of any other op: Jacobian-vector or vector-Jacobian products, per input or for all at once."""
+    """Of any other op: Jacobian-vector or vector-Jacobian products, per input or all at once."""
 
     jvp: Sequence[Rule | None] | Rule | None
     vjp: Sequence[Rule | None] | Rule | None

@@ -1,0 +1,14 @@
+from typing import Any
+
+from .tensor import Tensor
+
+stack_nested: list[Any]
+
+def as_tensor(value: object) -> Tensor:
+    """`value` itself if it is a tensor; else a new one, with NumPy's choice of dtype."""
+
+def from_data(value: object, dtype: object = None) -> Tensor:
+    """A copy of a number, an array or nested lists."""
+
+def shared_with(value: object, dtype: object = None) -> Tensor:
+    """A tensor over the memory of a NumPy array or a buffer, which its owner may still change."""

@@ -1,0 +1,72 @@
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import Any, Self, TypeVar
+
+from .array import Array
+from .layout import Spec
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+class NodeKind(IntEnum):
+    SOURCE = 0
+    APPLY = 1
+    PICK = 2
+    ALIAS = 3
+    STOP = 4
+    SIZE = 5
+
+class Scope:
+    open: bool
+    serial: int
+    trace: Any
+    def __init__(self, jit: bool = False) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *error: object) -> None: ...
+
+# Which fields are set depends on `kind`; those that may be None are marked with `| Any`.
+class Node(Spec):
+    kind: NodeKind
+    op: Any
+    inputs: tuple[Node, ...]
+    attrs: dict[str, Any] | Any
+    array: Array | Any
+    device: str
+    serial: int
+    index: int
+    detail: Any
+    scope: Scope | None
+    tape: Scope | None
+    trace: Scope | None
+    owner: Any
+    leaf: bool
+    weak: bool
+    no_grad: bool
+    derived: bool
+    @property
+    def live(self) -> bool: ...
+    @property
+    def taped(self) -> bool: ...
+
+class _Mode:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *error: object) -> None: ...
+
+class deriving(_Mode): ...
+
+class no_grad(_Mode):
+    """Pauses the tape on this thread, as a context manager or a decorator."""
+
+    def __call__(self, function: _Function) -> _Function: ...
+
+class enable_grad(_Mode):
+    """Resumes the tape inside `no_grad`."""
+
+    def __call__(self, function: _Function) -> _Function: ...
+
+def is_grad_enabled() -> bool:
+    """Whether ops on this thread are recorded on the tape."""
+
+def current_scope() -> Scope: ...
+def current_trace() -> Any: ...
+def ancestors(roots: Iterable[Node], oldest: int = 0, live_only: bool = False) -> list[Node]: ...
+def set_recording(no_grad: bool, deriving: bool) -> tuple[bool, bool]: ...

@@ -1,0 +1,3 @@
+from .graph import Node
+
+def outputs_of(call: Node) -> tuple[Node, ...]: ...

@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+
+from .loop import Loop
+from .step import Step
+
+class Stretch(Step):
+    def __init__(
+        self,
+        name: str,
+        axes: list[tuple[int, ...]],
+        inputs: int,
+        operands: int,
+        itemsizes: list[int],
+        instructions: list[tuple[Loop, Sequence[int]]],
+        fixed_strides: bool = False,
+    ) -> None: ...
