@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
 Interval = tuple[float, float]
@@ -27,6 +27,7 @@ class CheckOptions(TypedDict, total=False):
     reference: Callable[..., Any]
     cases: Sequence[Case]
     kinks: Sequence[tuple[Any, Any]]
+    skip: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,11 @@ class Checks:
     `cases`: the shapes and attributes to try; an elementwise op needs them only for attributes.
     `kinks`: pairs of a point where the op is not smooth and its slope there, with several inputs
     a tuple each.
+    `skip`: for each check that cannot apply to this op, the reason, which the report shows.
     """
 
     domain: Interval | Sequence[Interval] = (-2.0, 2.0)
     reference: Callable[..., Any] | None = None
     cases: Sequence[Case] = ()
     kinks: Sequence[tuple[Any, Any]] = ()
+    skip: Mapping[str, str] = field(default_factory=dict)

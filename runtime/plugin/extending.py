@@ -38,7 +38,9 @@ class ExtraKernel:
         elif isinstance(op.kernel, Function):
             self._add_function(op)
         else:
-            raise TypeError(f"{op.label} has no CPU kernel of its own; extend the ops it is made of")
+            raise TypeError(
+                f"{op.label} has no CPU kernel of its own; extend the ops it is made of"
+            )
         forget_plans()
 
     def _add_device(self, op: Op) -> None:
@@ -51,11 +53,15 @@ class ExtraKernel:
     def _add_loops(self, op: Op) -> None:
         known, dtypes = op.kernel.signatures, set(map(as_dtype, self.dtypes))
         outputs = len(next(iter(known.values()))[0])
-        offered = loops_of(as_ufunc(self.kernel) or self.kernel, op.label, op.arity, outputs, dtypes)
+        offered = loops_of(
+            as_ufunc(self.kernel) or self.kernel, op.label, op.arity, outputs, dtypes
+        )
         if not offered:
             raise ValueError(f"a kernel for {op.label} that is a Python function needs `dtypes`")
         if (len(offered[0].inputs), len(offered[0].outputs)) != (op.arity, outputs):
-            raise TypeError(f"a kernel for {op.label} needs {op.arity} input(s), {outputs} output(s)")
+            raise TypeError(
+                f"a kernel for {op.label} needs {op.arity} input(s), {outputs} output(s)"
+            )
         loops = [
             loop
             for loop in offered

@@ -187,7 +187,11 @@ def _is_importing(target: str) -> bool:
 
 
 def _call_hooks(plugin: Plugin, module: Any) -> None:
-    if plugin.name == BUILTIN and plugin.distribution is None and not hasattr(module, "runtime_ops"):
+    if (
+        plugin.name == BUILTIN
+        and plugin.distribution is None
+        and not hasattr(module, "runtime_ops")
+    ):
         return
     manager.register(module, plugin.module)
     hooks = {caller.name: caller for caller in manager.get_hookcallers(module) or ()}
