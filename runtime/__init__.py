@@ -30,6 +30,8 @@ from .autodiff.jacobians import hessian, jacfwd, jacobian, jacrev
 from .autodiff.laplacian import laplacian
 from .autodiff.taylor import jet
 from .autodiff.transforms import grad, jvp, stop_gradient, value_and_grad, vjp
+from .compiler.jit import jit
+from .compiler.program import Program, trace
 from .core.dtypes import (
     DType,
     bfloat16,

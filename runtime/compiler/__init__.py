@@ -1,1 +1,1 @@
-"""Traces, simplifies and schedules programs, and runs them."""
+"""From a Python function to loops: trace, simplify, lower, schedule, run."""

@@ -75,6 +75,12 @@ cdef class Layout(Spec):
     def __init__(self):
         raise TypeError("layouts come from make_layout")
 
+    def __eq__(self, other):
+        return self is other
+
+    def __hash__(self):
+        return <Py_ssize_t><void*>self >> 4
+
     def __repr__(self):
         return f"Layout({self.shape}, {self.dtype}, strides={self.strides}, {self.device})"
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -45,19 +45,29 @@ class SizeTable:
         self._known.setdefault(key, None)
         return new
 
-    def bind(self, symbols: Sequence[int]) -> list[Any] | None:
-        """The value of each entry for these values of the symbols, or None if a guard fails."""
-        values: list[Any] = list(symbols)
-        for entry in self.entries[len(values) :]:
+    def bind(self, symbols: Mapping[int, Any]) -> list[Any] | None:
+        """The value of each entry, given the symbols' by position; None if a guard fails.
+
+        The values may be sizes of another trace, which then takes over guards and constraints.
+        """
+        values: list[Any] = []
+        for entry in self.entries:
             value = None
-            if isinstance(entry, Size):
-                assert entry.function is not None
-                value = entry.function(*[evaluate(a, values) for a in entry.arguments])
-            elif isinstance(entry, Guard):
+            if isinstance(entry, Guard):
                 if values[entry.size.index] != entry.value:
                     return None
-            elif not values[entry.condition.index]:
-                raise entry.error(entry.message.format(*evaluate(entry.details, values)))
+            elif isinstance(entry, Constraint):
+                condition = values[entry.condition.index]
+                if condition is not True:
+                    details = evaluate(entry.details, values)
+                    require(condition, entry.message, *details, error=entry.error)
+            elif entry.function is None:
+                value = symbols[entry.index]
+            else:
+                arguments = [values[a.index] if type(a) is Size else a for a in entry.arguments]
+                value = derive(entry.function, *arguments)
+                if entry.is_float and type(value) is Size:
+                    value.is_float = True
             values.append(value)
         return values
 

@@ -52,7 +52,7 @@ cdef class Stretch(Step):
     """Runs `instructions`, each a loop and the slots that it reads and then writes, over `axes`.
 
     Slots number the `inputs` input operands, then the outputs, then temporaries; `itemsizes` covers
-    them all. With `fixed_strides`, loops see stride 0 only for an input that is one scalar throughout.
+    them all. If `scalars` is given, loops see stride 0 for just those inputs, whose strides are all 0.
     """
 
     cdef list loops
@@ -66,7 +66,7 @@ cdef class Stretch(Step):
 
     def __init__(
         self, str name, list axes, int inputs, int operands, list itemsizes, list instructions,
-        bint fixed_strides=False,
+        scalars=None,
     ):
         if len(itemsizes) > MOST_SLOTS or any([len(slots) > MOST_ARGUMENTS for _, slots in instructions]):
             raise ValueError(f"{name}: an elementwise op has at most {MOST_ARGUMENTS} operands")
@@ -84,7 +84,7 @@ cdef class Stretch(Step):
                 self.slots[i].row, self.slots[i].column = row_axis[i + 1], column_axis[i + 1]
         cdef int64_t repeats = self.store_leading(axes)
         self.choose_piece()
-        self.choose_modes(fixed_strides)
+        self.choose_modes(scalars)
         self.store_instructions(instructions)
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
         self.work = repeats * self.rows * self.columns * self.cost()
@@ -173,14 +173,14 @@ cdef class Stretch(Step):
             self.height = 1
         return 0
 
-    cdef void choose_modes(self, bint fixed_strides) noexcept:
+    cdef int choose_modes(self, scalars) except -1:
         cdef Slot* slot
         cdef int i
         for i in range(self.slot_count):
             slot = &self.slots[i]
             if i >= self.operands:
                 slot.mode = TEMPORARY
-            elif i < self.inputs and self.is_scalar(i, fixed_strides):
+            elif i < self.inputs and (self.is_scalar(slot) if scalars is None else i in scalars):
                 slot.mode = SCALAR
             elif self.height == 1 and (self.width == 1 or slot.column == slot.itemsize):
                 slot.mode = DIRECT
@@ -190,15 +190,10 @@ cdef class Stretch(Step):
                 slot.place = self.workspace
                 # The extra line keeps buffers from sharing cache sets.
                 self.workspace += ceiling(self.height * self.width * slot.itemsize, 64) * 64 + 64
+        return 0
 
-    cdef bint is_scalar(self, int operand, bint throughout) noexcept:
-        cdef int axis
-        if self.slots[operand].column or (self.slots[operand].row and (throughout or self.height > 1)):
-            return False
-        for axis in range(self.leading_count if throughout else 0):
-            if self.leading[axis * (self.operands + 1) + operand + 1]:
-                return False
-        return True
+    cdef bint is_scalar(self, Slot* slot) noexcept:
+        return not slot.column and (not slot.row or self.height == 1)
 
     cdef int run(self, char** data, char* workspace) noexcept nogil:
         if self.single_call:

@@ -14,6 +14,7 @@ cdef class Tensor:
 
     cdef Spec spec(self)
     cdef Tensor resolved(self)
+    cdef Tensor on_tape(self)
     cdef Array data(self, str use)
 
 

@@ -149,6 +149,12 @@ cdef class Tensor:
             return self
         return (<object>trace).capture(self)
 
+    cdef Tensor on_tape(self):
+        """`resolved`, for a use that makes the trace depend on which inputs require a gradient."""
+        if thread_state().trace != NULL:
+            (<object>thread_state().trace).uses_tape = True
+        return self.resolved()
+
     cdef Array data(self, str use):
         """The value, for a conversion that derivatives cannot follow."""
         cdef Tensor tensor = self.resolved()
@@ -188,7 +194,7 @@ cdef class Tensor:
     @property
     def requires_grad(self):
         """Whether the tape or an open transform differentiates this tensor."""
-        return is_live((self if thread_state().trace == NULL else self.resolved()).node)
+        return is_live((self if thread_state().trace == NULL else self.on_tape()).node)
 
     @requires_grad.setter
     def requires_grad(self, bint value):
@@ -197,12 +203,12 @@ cdef class Tensor:
     @property
     def is_leaf(self):
         """Whether `backward` stops here, rather than at the tensors that this was computed from."""
-        cdef Node node = self.resolved().node
+        cdef Node node = self.on_tape().node
         return node is None or node.leaf or not is_open(node.tape)
 
     def requires_grad_(self, bint requires_grad=True):
         """Make this tensor a leaf of the tape, or no longer one; return it."""
-        cdef Tensor tensor = self.resolved()
+        cdef Tensor tensor = self.on_tape()
         cdef bint taped = tensor.node is not None and is_open(tensor.node.tape)
         if requires_grad and not taped:
             if tensor.spec().dtype.category == dtypes.BOOLEAN:
@@ -530,7 +536,7 @@ cpdef Tensor stop_gradient(Tensor tensor):
     return new_tensor(None, new_node(STOP, (tensor.node,), tensor.node.shape, tensor.node.dtype, tensor.device))
 
 
-cdef int become_leaf(Tensor tensor, Scope scope) except -1:
+cpdef int become_leaf(Tensor tensor, Scope scope) except -1:
     cdef Node node = alias(tensor).node
     node.tape, node.leaf, node.owner = scope, True, PyWeakref_NewRef(tensor, None)
     tensor.node = node

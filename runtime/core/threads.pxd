@@ -8,3 +8,4 @@ cdef int parallel(part_function function, void* context, int64_t parts, int64_t 
 cdef int park_exception(object error) noexcept
 cdef int park_pending_exception() noexcept nogil
 cdef object exception_for(int status, str name)
+cdef int64_t now() noexcept nogil

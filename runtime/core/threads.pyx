@@ -50,6 +50,7 @@ cdef enum:
     YIELD_NANOSECONDS = 20_000
     SIGNAL_NANOSECONDS = 50_000_000
     MAX_PARKED = 1024
+    KEPT_WORKSPACE = 4 * 1024 * 1024
 
 cdef enum:
     IDLE, ASLEEP, INVITED, WORKING
@@ -60,7 +61,9 @@ cdef struct Seat:
     int64_t next
     int64_t end
     PyThread_type_lock alarm
-    char padding[96]
+    void* workspace  # kept from job to job, unless it is large
+    int64_t capacity
+    char padding[80]
 
 cdef struct Job:
     part_function function
@@ -113,7 +116,7 @@ cdef object exception_for(int status, str name):
     return RuntimeError(f"{name}: the kernel returned the unknown status {status}")
 
 
-cdef inline int64_t now() noexcept nogil:
+cdef int64_t now() noexcept nogil:
     cdef timespec time
     clock_gettime(CLOCK_MONOTONIC, &time)
     return time.tv_sec * 1_000_000_000 + time.tv_nsec
@@ -133,28 +136,37 @@ cdef void fail(Job* job, int status) noexcept nogil:
             parked.pop(status, None)
 
 
+cdef void drop_workspace(Seat* seat) noexcept nogil:
+    free(seat.workspace)
+    seat.workspace, seat.capacity = NULL, 0
+
+
 cdef void work(Job* job, int me) noexcept nogil:
     """Run this thread's own parts, then whatever the others have not yet begun."""
-    cdef void* workspace = NULL
     cdef int64_t part, checked = now()
     cdef int turn, status
     cdef Seat* seat
-    if job.workspace and posix_memalign(&workspace, 64, job.workspace):
-        fail(job, RT_NO_MEMORY)
-        return
+    cdef Seat* own = &job.seats[me]
+    if job.workspace > own.capacity:
+        drop_workspace(own)
+        if posix_memalign(&own.workspace, 64, job.workspace):
+            fail(job, RT_NO_MEMORY)
+            return
+        own.capacity = job.workspace
     for turn in range(job.threads):
         seat = &job.seats[(me + turn) % job.threads]
         while not load(&job.status) and load(&seat.next) < seat.end:
             part = fetch_add(&seat.next, 1)
             if part >= seat.end:
                 break
-            status = job.function(job.context, part, <char*>workspace)
+            status = job.function(job.context, part, <char*>own.workspace)
             if me == 0 and not status and now() - checked > SIGNAL_NANOSECONDS:
                 status = check_signals()
                 checked = now()
             if status:
                 fail(job, status)
-    free(workspace)
+    if own.capacity > KEPT_WORKSPACE:
+        drop_workspace(own)
 
 
 cdef inline bint spin(int64_t since) noexcept nogil:
@@ -190,10 +202,13 @@ cdef int parallel(part_function function, void* context, int64_t parts, int64_t 
     cdef Job job = Job(function, context, workspace, 0, <int>min(parts, min(wanted, started)), &seats[0])
     cdef int i
     cdef int64_t since
-    if job.threads <= 1 or not compare_and_swap(&busy, 0, 1):
-        alone.next, alone.end = 0, parts
+    if parts <= 0:
+        return 0
+    if not compare_and_swap(&busy, 0, 1):
+        alone.next, alone.end, alone.workspace, alone.capacity = 0, parts, NULL, 0
         job.threads, job.seats = 1, &alone
         work(&job, 0)
+        drop_workspace(&alone)
         return <int>job.status
     current_job = &job
     for i in range(job.threads):

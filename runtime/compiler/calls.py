@@ -1,0 +1,120 @@
+"""A compiled function as one op, for the tape and transforms outside it.
+
+Its rules are compiled functions in turn, so derivatives of any order stay compiled. They compute the
+forward pass again, which in row blocks is cheaper than storing it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..autodiff.batching import map_leading, tiled
+from ..autodiff.forward import push_forward
+from ..autodiff.leaves import fresh_leaf, node_behind
+from ..autodiff.reverse import on_tape, sweep
+from ..autodiff.rules import Cotangent
+from ..core.dispatch import Op
+from ..core.graph import Scope, current_trace, enable_grad
+from ..core.kernels import Kernel
+from ..core.layout import Spec
+from ..core.plans import Plan
+from ..core.tensor import Tensor, contents
+from ..plugin.rules import Products
+from .recorded import Recorded
+
+
+def _flat(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (tuple, list)) else [value]
+
+
+def _packed(values: Sequence[Any]) -> Any:
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+class _CallPlan(Plan):
+    def __init__(self, plan: Any) -> None:
+        self.plan = plan
+
+    def run(self, arrays: Any, attrs: Any) -> Any:
+        return _packed(self.plan.run(arrays, None))
+
+
+class _Call(Kernel):
+    def plan(self, op: Any, inputs: Any, outputs: Any, attrs: Any) -> Plan:
+        return _CallPlan(attrs["graph"].plan(tuple(inputs)))
+
+
+def _compiled(graph: Recorded, function: Callable[..., Any], *settings: Any) -> Any:
+    """`function(graph, *settings, ...)`, compiled once per graph."""
+    from .jit import Jit
+
+    key = (function, settings)
+    if key not in graph.derived:
+        graph.derived[key] = Jit(lambda *args: function(graph, *settings, *args), guarded=False)
+    return graph.derived[key]
+
+
+def _pulled(graph: Recorded, wanted: Any, tape: bool, inputs: Any, given: Any) -> Any:
+    with Scope() as scope:
+        leaves = [fresh_leaf(x, scope) if want else x for x, want in zip(inputs, wanted)]
+        with enable_grad():
+            outputs = graph.inline(leaves, no_grad_stops=tape)
+    pairs = [(node_behind(y), Cotangent(*g)) for y, g in zip(outputs, given) if g is not None]
+    targets = [node_behind(x) for x, want in zip(leaves, wanted) if want]
+    found = iter(sweep([y for y, _ in pairs], [g for _, g in pairs], targets, masks=True))
+    results = [next(found) if want else None for want in wanted]
+    return [(g.applied(), g.mask) if g else None for g in results]
+
+
+def _pushed(graph: Recorded, inputs: Any, tangents: Any) -> Any:
+    with Scope() as scope:
+        leaves = [x if t is None else fresh_leaf(x, scope) for x, t in zip(inputs, tangents)]
+        outputs = graph.inline(leaves)
+    seeds = {node_behind(x): t for x, t in zip(leaves, tangents) if t is not None}
+    return push_forward(outputs, seeds)
+
+
+def _mapped(graph: Recorded, batched: Any, inputs: Any) -> Any:
+    outputs, varies, size = map_leading(lambda *xs: graph.inline(xs), inputs, batched)
+    return [y if each else tiled(y, size) for y, each in zip(outputs, varies)]
+
+
+def _vjp(g: Any, wanted: tuple[bool, ...], *operands: Any, graph: Recorded) -> list[Any]:
+    given = [each and (each.value, each.mask) for each in _flat(g)]
+    results = _compiled(graph, _pulled, wanted, on_tape())(operands[:-1], given)
+    return [each and Cotangent(*each) for each in results]
+
+
+def _jvp(tangents: Any, *operands: Any, graph: Recorded) -> Any:
+    return _packed(_compiled(graph, _pushed)(operands[:-1], tangents))
+
+
+def _batch(batched: tuple[bool, ...], *inputs: Tensor, graph: Recorded) -> Any:
+    return _packed(_compiled(graph, _mapped, batched)(inputs))
+
+
+def _shape(*specs: Spec, graph: Recorded) -> list[Spec]:
+    return graph.output_specs([spec.shape for spec in specs])
+
+
+_CALL = Op("jit", "custom", kernel=_Call(), shape=_shape, rules=Products(_jvp, _vjp, _batch, True))
+
+
+def call(graph: Recorded, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """The graph's outputs, attached to whoever differentiates or traces the inputs."""
+    if current_trace() is not None:
+        return graph.inline(inputs)
+    if not graph.outputs:
+        return []
+    outputs = _flat(_CALL(*inputs, graph=graph))
+    nodes = [contents(x)[1] for x in inputs]
+    live = sum(1 << i for i, node in enumerate(nodes) if node and node.scope and node.scope.open)
+    taped = sum(1 << i for i, node in enumerate(nodes) if node and node.taped)
+    for output, (anyhow, on_the_tape) in zip(outputs, graph.dependencies):
+        node = contents(output)[1]
+        if node is not None and not on_the_tape & taped:
+            node.tape = None
+        if node is not None and not anyhow & live:
+            node.scope = None
+    return outputs

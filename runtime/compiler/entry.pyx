@@ -1,0 +1,118 @@
+"""The quick way into a compiled function: a call like an earlier one goes straight to its plan."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+
+from ..core.array cimport Array, from_scalar
+from ..core.convert cimport as_tensor
+from ..core.dtypes cimport DType
+from ..core.graph cimport is_open, thread_state
+from ..core.plans cimport Plan
+from ..core.tensor cimport Tensor, new_tensor
+from .guards cimport all_hold
+
+import numpy as np
+
+from ..core import trees
+from ..core.dtypes import float64
+from ..core.sizes import frozen
+
+cdef DType FLOAT = float64
+cdef object NO_SHORTCUT = object()
+
+
+cpdef bint is_input(leaf) except -1:
+    """Whether an argument is a run-time input. Anything else is part of the program."""
+    return isinstance(leaf, (Tensor, float, complex, np.ndarray, np.number, np.bool_))
+
+
+@cython.final
+cdef class Shortcut:
+    """A program and its plan, for calls that nothing records and that have the same key."""
+
+    cdef object program
+    cdef Plan plan
+    cdef list guards, captured
+    cdef object pack  # makes the result of the outputs, unless the program must deliver it
+
+    def __init__(self, program, Plan plan, list guards, pack):
+        self.program, self.plan, self.guards, self.pack = program, plan, guards, pack
+        self.captured = [(x, (<Tensor>x).array.layout) for x in program.captured]
+
+    cdef object run(self, list inputs):
+        cdef Py_ssize_t i
+        for x, layout in self.captured:
+            if not is_plain(x) or (<Tensor>x).array.layout is not layout:
+                return NO_SHORTCUT
+            inputs.append(x)
+        if not all_hold(self.guards):
+            return NO_SHORTCUT
+        cdef tuple arrays = PyTuple_New(len(inputs))
+        for i in range(len(inputs)):
+            x = inputs[i]
+            array = (<Tensor>x).array if type(x) is Tensor else from_scalar(x, FLOAT)
+            Py_INCREF(array)
+            PyTuple_SET_ITEM(arrays, i, array)
+        if self.pack is None and self.program.updates_an_alias(inputs[:len(inputs) - len(self.captured)]):
+            return NO_SHORTCUT
+        arrays = self.plan.run(arrays, None)
+        if self.pack is Tensor:
+            return new_tensor(<Array>arrays[0], None)
+        outputs = [new_tensor(<Array>array, None) for array in arrays]
+        return self.program.deliver(inputs, outputs) if self.pack is None else self.pack(outputs)
+
+
+cdef inline bint is_plain(object x) noexcept:
+    if (<Tensor>x).array is None:
+        return False
+    return (<Tensor>x).node is None or not (is_open((<Tensor>x).node.scope) or is_open((<Tensor>x).node.tape))
+
+
+cdef class Entry:
+    """The base of `Jit`. Without a shortcut, a call goes to `_call(args, kwargs, key)`."""
+
+    cdef readonly dict _shortcuts
+    cdef public tuple _static
+
+    def __cinit__(self):
+        self._shortcuts, self._static = {}, ()
+
+    def __call__(self, *args, **kwargs):
+        cdef list inputs = [], parts = [thread_state().no_grad]
+        key = None
+        if thread_state().trace == NULL and self.describe(args, kwargs, inputs, parts):
+            key = tuple(parts)
+            shortcut = self._shortcuts.get(key)
+            if shortcut is not None:
+                result = (<Shortcut>shortcut).run(inputs)
+                if result is not NO_SHORTCUT:
+                    return result
+        return self._call(args, kwargs, key)
+
+    cdef bint describe(self, tuple args, dict kwargs, list inputs, list parts) except -1:
+        """Gather the run-time inputs and the parts of the key; false if the call is being recorded."""
+        cdef bint flat = not kwargs and not self._static
+        leaves = args
+        for leaf in args:
+            flat = flat and (type(leaf) is Tensor or type(leaf) is float)
+        if not flat:
+            leaves, structure = trees.tree_flatten((self._frozen(args) if self._static else args, kwargs))
+            parts.append(structure)
+        for leaf in leaves:
+            if type(leaf) is Tensor:
+                if not is_plain(leaf):
+                    return False
+                inputs.append(leaf)
+                parts.append((<Tensor>leaf).array.layout)
+            elif type(leaf) is float:
+                inputs.append(leaf)
+                parts.append(float)
+            elif type(leaf) is complex:
+                return False
+            elif is_input(leaf):
+                inputs.append(as_tensor(leaf))
+                parts.append((<Tensor>inputs[-1]).array.layout)
+            else:
+                parts.append(frozen(leaf))
+        return True

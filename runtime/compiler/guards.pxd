@@ -1,0 +1,1 @@
+cpdef bint all_hold(list guards) except -1

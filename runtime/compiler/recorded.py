@@ -1,0 +1,140 @@
+"""A traced graph, and binding it to the sizes and strides of a call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..autodiff.replay import replay
+from ..core.convert import as_tensor
+from ..core.graph import Node, NodeKind, ancestors
+from ..core.layout import Layout, Spec
+from ..core.sizes import Size, SizeTable, evaluate, require
+from ..core.tensor import Tensor, constant
+from .lower import lower
+from .schedule import schedule
+from .simplify import primitive_order, simplify
+from .tasks import Operand, Task
+from .values import needed
+
+MOST_BINDINGS = 64
+MOST_PATTERNS = 8
+
+# For each device, what turns (tasks, outputs, number of inputs) into a plan.
+SCHEDULERS: dict[str, Callable[..., Any]] = {"cpu": schedule}
+
+
+def remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> Any:
+    """Add to a cache, from which the oldest entries then drop out."""
+    cache[key] = value
+    for old in list(cache)[:-limit] if len(cache) > limit else ():
+        cache.pop(old, None)
+    return value
+
+
+class Recorded:
+    """A pure function from flat inputs to flat outputs, at any sizes that its table allows."""
+
+    def __init__(self, inputs: list[Node], outputs: list[Node], sizes: SizeTable) -> None:
+        self.inputs, self.outputs, self.sizes = inputs, outputs, sizes
+        self.order = primitive_order(outputs)
+        self.device = next((n.device for n, _ in self.order if n.device != "cpu"), "cpu")
+        self.derived: dict[Any, Any] = {}  # compiled derivatives, by what they compute
+        self.latest: tuple[Layout, ...] | None = None
+        self._patterns: dict[Any, Any] = {}
+        self._plans: dict[Any, Any] = {}
+
+    def bind(self, shapes: Sequence[tuple[Any, ...]]) -> list[Any] | None:
+        """The values of the size table for inputs of these shapes; None if that needs a new trace."""
+        symbols: dict[int, Any] = {}
+        for position, (node, shape) in enumerate(zip(self.inputs, shapes)):
+            for size, given in zip(node.shape, shape):
+                expected = symbols.setdefault(size.index, given) if type(size) is Size else size
+                if expected is not given:
+                    message = "input {} has shape {}, which does not match {}: {} is not {}"
+                    require(
+                        expected == given,
+                        message,
+                        position,
+                        shape,
+                        str(node.shape),
+                        given,
+                        expected,
+                    )
+        return self.sizes.bind(symbols)
+
+    def output_specs(self, shapes: Sequence[tuple[Any, ...]]) -> list[Spec]:
+        values = self.bind(shapes)
+        return [Spec(evaluate(node.shape, values), node.dtype) for node in self.outputs]
+
+    @functools.cached_property
+    def _used_sizes(self) -> tuple[list[int], set[int]]:
+        """The unknown sizes in any shape, by position in the table, and the known ones."""
+        shapes = {id(node.shape): node.shape or () for node, _ in self.order}
+        sizes = [size for shape in shapes.values() for size in shape]
+        unknown = sorted({size.index for size in sizes if type(size) is Size})
+        return unknown, {0, 1, *[size for size in sizes if type(size) is not Size]}
+
+    def tasks(self, layouts: Sequence[Layout]) -> tuple[list[Task], list[Operand]]:
+        values = self.bind([layout.shape for layout in layouts])
+        assert values is not None, "the caller checks the guards"
+        unknown, known = self._used_sizes
+        sizes = [values[index] for index in unknown]
+        classes: dict[int, int] = {}
+        pattern = tuple([n if n in known else classes.setdefault(n, ~len(classes)) for n in sizes])
+        entry = self._patterns.get(pattern)
+        if entry is None:
+            outputs = simplify(self.inputs, self.outputs, self.order, values)
+            entry = remember(
+                self._patterns, pattern, (needed(outputs), outputs, sizes), MOST_PATTERNS
+            )
+        order, outputs, first = entry
+        return lower(order, outputs, layouts, values, dict(zip(first, sizes)))
+
+    def plan(self, layouts: tuple[Layout, ...]) -> Any:
+        """What runs this graph on arrays with these layouts, and returns a tuple of arrays."""
+        self.latest = layouts
+        plan = self._plans.get(layouts)
+        if plan is None:
+            plan = SCHEDULERS[self.device](*self.tasks(layouts), len(layouts))
+            remember(self._plans, layouts, plan, MOST_BINDINGS)
+        return plan
+
+    def inline(self, inputs: Sequence[Tensor], no_grad_stops: bool = False) -> list[Tensor]:
+        """The outputs, with each op called again, so that a trace or a transform records it."""
+        sizes = self.bind([x.shape for x in inputs])
+        values: dict[Node, Any] = dict(zip(self.inputs, inputs))
+
+        def apply(node: Node, operands: list[Tensor]) -> Any:
+            if node.kind == NodeKind.SOURCE:
+                return constant(node.array)
+            if node.kind == NodeKind.SIZE:
+                return as_tensor(evaluate(node.detail, sizes)).astype(node.dtype)
+            return node.op(*operands, **evaluate(node.attrs or {}, sizes))
+
+        replay(ancestors(self.outputs), values, apply, no_grad_stops)
+        return [values[node] for node in self.outputs]
+
+    @functools.cached_property
+    def dependencies(self) -> list[tuple[int, int]]:
+        """For each output, a bit per input that it is differentiable by: for transforms, and taped."""
+        found = {node: (1 << i, 1 << i) for i, node in enumerate(self.inputs)}
+        for node in ancestors(self.outputs):
+            if node in found:
+                continue
+            anyhow = taped = 0
+            blocked = node.kind == NodeKind.STOP or (
+                node.op is not None and not node.op.differentiable
+            )
+            for source in () if blocked else node.inputs:
+                kinds = (x.dtype.kind if x.dtype is not None else "" for x in (source, node))
+                if _passes(*kinds):
+                    anyhow, taped = anyhow | found[source][0], taped | found[source][1]
+            found[node] = anyhow, 0 if node.no_grad else taped
+        return [found[node] for node in self.outputs]
+
+
+def _passes(source: str, result: str) -> bool:
+    """Whether a derivative passes between these kinds of dtype; "" is an op with several outputs."""
+    return result in "fc" or (result in "iu" and source in "iu")

@@ -1,0 +1,155 @@
+"""Finding the parts of a program that can run on a block of rows at a time.
+
+From a large task and one of its dimensions, a region spreads to each neighbour that walks the same
+rows of a shared buffer. Any other edge out of a region is a barrier: its reader belongs to a later
+stage, and sees the whole buffer. So a wrong guess costs time, never correctness.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .tasks import Ints, Ref, Task
+
+SMALLEST_MAP = 16384
+SMALLEST_PRODUCT = 32768
+FEWEST_PRODUCT_ROWS = 96
+LARGEST_SHARED = 1 << 18  # weights beyond this do not stay in cache from block to block
+
+
+class Section(NamedTuple):
+    """Tasks that run together: on `rows` rows block by block, or if that is 0 on whole buffers."""
+
+    tasks: list[Task]
+    rows: int
+
+
+def row_stride(ref: Ref, dims: Ints, row: int) -> int:
+    """The stride of the buffer's rows, if step i along `row` touches only its row i; else 0."""
+    stride = ref.strides[row]
+    if stride <= 0 or ref.buffer.size % (plane := stride * dims[row]):
+        return 0
+    low = high = ref.offset % plane
+    for axis, step in enumerate(ref.strides):
+        if axis != row and step % plane:
+            reach = step * (dims[axis] - 1)
+            low, high = min(low, low + reach), max(high, high + reach)
+    return stride if low >= 0 and high < stride else 0
+
+
+def _can_block(task: Task, row: int) -> bool:
+    if task.kind == "map":
+        return not task.window or row_stride(task.outputs[0], task.dims, row) > 0
+    shared = [ref for ref in task.inputs + task.outputs if not ref.strides[row]]
+    return all([ref.buffer.size <= LARGEST_SHARED for ref in shared])
+
+
+def _row_of(task: Task, ref: Ref, rows: int, stride: int) -> int:
+    """The dimension along which `task` walks these rows of a buffer, or -1."""
+    if task.kind != "call" and stride in ref.strides:
+        for row, step in enumerate(ref.strides):
+            if step == stride and task.dims[row] == rows and row_stride(ref, task.dims, row):
+                return row
+    return -1
+
+
+def _neighbours(task: Task, row: int) -> Iterator[tuple[Task, Ref, int]]:
+    """Each task that shares a buffer with this one, its way through it, and the rows' stride."""
+    for ref in task.inputs:
+        writer = ref.buffer.writer
+        if writer is not None and (stride := row_stride(ref, task.dims, row)):
+            yield writer, _written(writer, ref), stride
+    for ref in task.outputs:
+        stride = ref.strides[row]
+        if task.base is not None and task.base.writer is not None:
+            yield (
+                task.base.writer,
+                _written(task.base.writer, ref._replace(buffer=task.base)),
+                stride,
+            )
+        for reader in ref.buffer.readers if stride else ():
+            if reader.base is ref.buffer:
+                yield reader, reader.outputs[0], stride
+            for read in reader.inputs:
+                if read.buffer is ref.buffer:
+                    yield reader, read, stride
+
+
+def _written(writer: Task, ref: Ref) -> Ref:
+    outputs = writer.outputs
+    return outputs[0] if len(outputs) == 1 else next(r for r in outputs if r.buffer is ref.buffer)
+
+
+def _spread(seed: Task, row: int) -> dict[Task, int]:
+    members, stack, rows = {seed: row}, [seed], seed.dims[row]
+    while stack:
+        task = stack.pop()
+        for other, ref, stride in _neighbours(task, members[task]):
+            if other not in members and other.region is None:
+                row = _row_of(other, ref, rows, stride)
+                if row >= 0 and _can_block(other, row):
+                    members[other] = row
+                    stack.append(other)
+    return members
+
+
+def _best_region(seed: Task) -> dict[Task, int]:
+    """Of the seed's dimensions, the one that reaches the most work; long ones win ties."""
+    best: dict[Task, int] = {}
+    best_score = 0.0
+    for row in sorted(range(len(seed.dims)), key=lambda axis: (seed.dims[axis] < 16, axis)):
+        rows = seed.dims[row]
+        if _can_block(seed, row) and (seed.kind != "contract" or rows >= FEWEST_PRODUCT_ROWS):
+            members = _spread(seed, row)
+            score = sum([task.volume for task in members]) * min(rows, 16) ** 0.25
+            score *= rows**0.01 if seed.kind == "contract" else 1
+            if score > best_score:
+                best, best_score = members, score
+    return best
+
+
+def same_rows(before: Task, ref: Ref | None, task: Task) -> bool:
+    """Whether each block of `task` needs only the same block of `before`."""
+    if before.region is None or before.region != task.region:
+        return False
+    if ref is None:
+        if task.base is None or task.base.writer is not before:
+            return False
+        ref = task.outputs[0]
+    stride = before.outputs[0].strides[before.row]
+    return stride > 0 and row_stride(ref, task.dims, task.row) == stride
+
+
+def sections(tasks: list[Task]) -> list[Section]:
+    """The tasks in sections, in an order in which those can run."""
+    seeds = [
+        task
+        for task in tasks
+        if task.kind != "call"
+        and task.volume >= (SMALLEST_PRODUCT if task.kind == "contract" else SMALLEST_MAP)
+    ]
+    for seed in sorted(seeds, key=lambda task: -task.volume):
+        members = _best_region(seed) if seed.region is None else {}
+        for task, row in members.items() if len(members) > 1 else ():
+            task.region, task.row = seed.position, row
+
+    users: dict[Task, list[tuple[Task, bool]]] = {task: [] for task in tasks}
+    for task in tasks:
+        for before, ref in task.predecessors():
+            inside = same_rows(before, ref, task)
+            users[before].append((task, inside))
+            barrier = before.region is not None and not inside
+            task.stage = max(task.stage, before.stage + barrier)
+    # What only feeds a later stage of its own region moves there, and so needs no whole buffer.
+    for task in reversed(tasks):
+        if users[task] and all([inside for _, inside in users[task]]):
+            task.stage = min([user.stage for user, _ in users[task]])
+
+    found: dict[tuple[int, int], Section] = {}
+    for task in tasks:
+        key = (task.stage, -1 if task.region is None else task.region)
+        if key not in found:
+            found[key] = Section([], 0 if task.region is None else task.dims[task.row])
+        found[key].tasks.append(task)
+    return [found[key] for key in sorted(found)]
