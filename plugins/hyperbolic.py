@@ -6,13 +6,19 @@ polynomial in itself.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
 import runtime as rt
 from runtime.plugin import (
     COMPLEXES,
+    Case,
     NativeLibrary,
     Op,
+    Tensor,
     elementwise,
     hookimpl,
     ops_in,
@@ -53,9 +59,55 @@ tanh: Op = elementwise(
 _sech2: Op = elementwise(
     "sech2",
     [_native.sech2, _sech_squared],
-    [lambda x, out: -2 * tanh(x) * out],
+    [lambda x, out: _tanh_derivative(x, odd=1, a=-2)],
     dtypes=COMPLEXES,
     doc="1 / cosh(x)**2, the slope of tanh.",
+)
+
+
+def _in_sech2(x: Any, s: Any, t: Callable[[Any], Any], odd: int, terms: Sequence[int]) -> Any:
+    """t(x)**odd * (terms[0] * s + terms[1] * s**2 + ...), by Horner's rule."""
+    total: Any = 0
+    for term in reversed(terms):
+        if type(total) is not int:
+            total = (total + term) * s
+        elif term:
+            total = term * s
+    return total * t(x) if odd else total
+
+
+def _expanded(x: Tensor, odd: int, **terms: int) -> Tensor:
+    return _in_sech2(x, _sech2(x), tanh, odd, list(terms.values()))
+
+
+@functools.cache
+def _differentiated(odd: int, *terms: int) -> dict[str, int]:
+    """From t' = s, s' = -2 t s and t**2 = 1 - s."""
+    found = [-2 * k * term for k, term in enumerate([*terms, 0], 1)]
+    for k, term in enumerate(terms, 1):
+        found[k] += odd * (2 * k + 1) * term
+    return {"odd": 1 - odd, **dict(zip("abcde", found if found[-1] else found[:-1]))}
+
+
+def _next_derivative(x: Tensor, out: Tensor, odd: int, **terms: int) -> Tensor:
+    attrs = _differentiated(odd, *terms.values())
+    return _expanded(x, **attrs) if "e" in attrs else _tanh_derivative(x, **attrs)
+
+
+# Every derivative of tanh has this form, and four terms reach the eighth. As one op, an order costs
+# one pass eagerly and a product or two in a trace, where the product rule would double the graph.
+_tanh_derivative: Op = elementwise(
+    "tanh_derivative",
+    _native.tanh_derivative,
+    [_next_derivative],
+    attrs={"odd": 0, "a": 1, "b": 0, "c": 0, "d": 0},
+    complex=_expanded,
+    expansion=_expanded,
+    reference=lambda x, odd=0, **terms: _in_sech2(
+        x, _sech_squared(x), np.tanh, odd, list(terms.values())
+    ),
+    cases=[Case((5,), odd=1, a=-2, b=0, c=0, d=0), Case((5,), odd=0, a=1, b=-2, c=3, d=1)],
+    doc="tanh(x)**odd * (a * s + b * s**2 + c * s**3 + d * s**4), where s = sech2(x).",
 )
 
 _asinh_slope = elementwise(

@@ -40,14 +40,20 @@ tan = elementwise(
     doc="The tangent.",
 )
 
-_asin_slope = elementwise(
-    "asin_slope",
-    [_native.asin_slope, lambda x: 1 / np.sqrt((1 - x) * (1 + x))],
-    [lambda x, out: x * rt.ops.cube(out)],
-    dtypes=COMPLEXES,
-    domain=(-0.8, 0.8),
-    doc="1 / sqrt(1 - x**2), accurate near -1 and 1.",
-)
+
+def _inverse_slope(name: str, sign: int) -> Op:
+    return elementwise(
+        name,
+        [getattr(_native, name), lambda x: sign / np.sqrt((1 - x) * (1 + x))],
+        [lambda x, out: x * rt.ops.cube(out)],
+        dtypes=COMPLEXES,
+        domain=(-0.8, 0.8),
+        doc=f"{sign} / sqrt(1 - x**2), accurate near -1 and 1.",
+    )
+
+
+_asin_slope = _inverse_slope("asin_slope", 1)
+_acos_slope = _inverse_slope("acos_slope", -1)
 asin = arcsin = elementwise(
     "asin",
     [_native.asin, np.arcsin],
@@ -58,7 +64,7 @@ asin = arcsin = elementwise(
 acos = arccos = elementwise(
     "acos",
     [_native.acos, np.arccos],
-    [lambda x, out: -_asin_slope(x)],
+    [lambda x, out: _acos_slope(x)],
     domain=(-0.8, 0.8),
     doc="The inverse of cos.",
 )

@@ -162,10 +162,19 @@ SLOPES = {
 @pytest.mark.parametrize("case", SLOPES)
 def test_four_derivatives_are_relatively_accurate(case):
     function, truth, points = SLOPES[case]
-    with mp.workdps(140):
+    with mp.workdps(170):
         want = [[float(mp.diff(truth, x, order)) for x in points] for order in range(1, 5)]
     for got in derivatives(function, points, 4):
         np.testing.assert_allclose(got, want, rtol=1e-11)
+
+
+def test_tanh_to_the_tenth_order():
+    points = [-300.0, -1e-9, 0.3, 2.0, 19.0]
+    with mp.workdps(300):
+        want = [[float(mp.diff(mp.tanh, x, order)) for x in points] for order in range(1, 11)]
+    for got in derivatives(rt.tanh, [*points, np.inf], 10):
+        np.testing.assert_allclose(got[:, :-1], want, rtol=1e-12)
+        assert not got[:, -1].any()
 
 
 def test_the_curvature_of_log_ndtr_does_not_cancel():

@@ -31,7 +31,7 @@ class Kernel(ctypes.Structure):
         ("expression", ctypes.c_char_p),
     )
 
-    def run(self, *operands, level=LEVELS[-1], attributes=(2.0, 3.0)):
+    def run(self, *operands, level=LEVELS[-1], attributes=(1.0, 2.0, 3.0, 4.0, 5.0)):
         address = next(self.loops[i] for i in range(level, -1, -1) if self.loops[i])
         data = np.array([x.ctypes.data for x in operands], np.uintp)
         strides, context = np.array([x.strides[0] for x in operands]), np.array(attributes)

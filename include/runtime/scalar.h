@@ -51,6 +51,7 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_log1p(...) RT_GENERIC(rt_log1p, __VA_ARGS__)
 #define rt_tanh(...) RT_GENERIC(rt_tanh, __VA_ARGS__)
 #define rt_sech2(...) RT_GENERIC(rt_sech2, __VA_ARGS__)
+#define rt_tanh_derivative(...) RT_GENERIC(rt_tanh_derivative, __VA_ARGS__)
 #define rt_sigmoid(...) RT_GENERIC(rt_sigmoid, __VA_ARGS__)
 #define rt_sigmoid_slope(...) RT_GENERIC(rt_sigmoid_slope, __VA_ARGS__)
 #define rt_softplus(...) RT_GENERIC(rt_softplus, __VA_ARGS__)

@@ -35,6 +35,7 @@ def elementwise(
     outputs: int = 1,
     promote: Promote | None = None,
     complex: Callable[..., Any] | None = None,
+    expansion: Callable[..., Any] | None = None,
     arithmetic: Literal["+", "-", "*", "/", "neg", "copy"] | None = None,
     cuda: str | None = None,
     doc: str | None = None,
@@ -51,6 +52,8 @@ def elementwise(
     dtypes, outputs: what a Python function takes, and how many arrays of that dtype it returns.
     promote: `promote(*dtypes)` gives what the inputs are cast to before a loop is chosen.
     complex: a function of tensors that stands in when an input is complex.
+    expansion: the same as a function of other ops. A compiled program runs it in place of the
+        kernel, and so shares its parts with their other users. Derivatives still use `partials`.
     arithmetic: the IEEE operation that this op is exactly; the compiler may merge and collect it.
     cuda: the scalar expression in x, y and z for the GPU, if the loops do not carry one.
     """
@@ -70,6 +73,7 @@ def elementwise(
         _checked_name(name),
         "elementwise",
         kernel=Elementwise(loops),
+        function=expansion,
         rules=Partials(tuple(partials) if partials is not None else (None,) * arity),
         arity=arity,
         defaults=dict(attrs or {}),
