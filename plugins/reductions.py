@@ -95,7 +95,9 @@ _sum_to: Op = linear(
     [lambda g, x, shape: rt.ops.broadcast_to(g, shape=x.shape)],
     passes_masks=True,
     batch=_batched_sum_to,
-    reference=lambda x, shape: x.sum(tuple(_stretched_axes(x.shape, shape)), x.dtype).reshape(shape),
+    reference=lambda x, shape: x.sum(tuple(_stretched_axes(x.shape, shape)), x.dtype).reshape(
+        shape
+    ),
     cases=[Case((2, 3, 4), shape=(3, 1)), Case((3,), shape=())],
     doc="The sum that undoes a broadcast from `shape`.",
 )

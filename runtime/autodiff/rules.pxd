@@ -13,6 +13,8 @@ cdef class Cotangent:
 cdef Cotangent cotangent(Tensor value, Tensor mask, bint clean)
 cdef Cotangent added(Cotangent total, Cotangent term)
 cpdef tuple operands_of(Node node)
-cdef Cotangent pull_partial(object op, dict attrs, tuple operands, object g, Py_ssize_t position, bint keep_mask)
+cdef Cotangent pull_partial(
+    object op, dict attrs, tuple operands, object g, Py_ssize_t position, bint keep_mask
+)
 cpdef list pull(object op, dict attrs, tuple operands, object g, tuple wanted, tuple keep_masks)
 cpdef int check_integers(object op, Node source, Node result) except -1

@@ -180,7 +180,9 @@ cdef Cotangent chained(Cotangent g, object partial):
     return None if value is None else cotangent(value, mask, clean)
 
 
-cdef Cotangent pull_partial(object op, dict attrs, tuple operands, object g, Py_ssize_t position, bint keep_mask):
+cdef Cotangent pull_partial(
+    object op, dict attrs, tuple operands, object g, Py_ssize_t position, bint keep_mask
+):
     cdef Cotangent result = None, term
     partial = partial_of(op, attrs, operands, position)
     if type(g) is Cotangent:
@@ -232,7 +234,8 @@ cpdef list pull(object op, dict attrs, tuple operands, object g, tuple wanted, t
     rules, masks = op.rules, [None] * count
     if type(rules) is Partials:
         return [
-            pull_partial(op, attrs, operands, g, i, keep_masks[i]) if wanted[i] else None for i in range(count)
+            pull_partial(op, attrs, operands, g, i, keep_masks[i]) if wanted[i] else None
+            for i in range(count)
         ]
     if type(rules) is Transposes:
         results = transposed(op, attrs, operands[:count], values_of(g), wanted)
@@ -245,7 +248,8 @@ cpdef list pull(object op, dict attrs, tuple operands, object g, tuple wanted, t
 
         results = vjp_from_jvp(op, attrs, operands, g, wanted)
     elif callable(rules.vjp):
-        results = call_rule(op, rules.vjp, (g if rules.takes_masks else values_of(g), wanted) + operands, attrs)
+        arguments = (g if rules.takes_masks else values_of(g), wanted)
+        results = call_rule(op, rules.vjp, arguments + operands, attrs)
     else:
         arguments, results = (values_of(g),) + operands, [None] * count
         for i in range(count):

@@ -92,7 +92,7 @@ cdef class Op(Record):
         try:
             for i in range(count):
                 arg = args[i]
-                array = (<Tensor>arg).array if type(arg) is Tensor else from_scalar(arg, <DType>plan.dtypes[i])
+                array = (<Tensor>arg).array if type(arg) is Tensor else from_scalar(arg, plan.dtypes[i])
                 Py_INCREF(array)
                 PyTuple_SET_ITEM(arrays, i, array)
             result = plan.run_reusing(arrays, attrs) if reuse else plan.run(arrays, attrs)
@@ -275,7 +275,8 @@ cdef object expand(Op op, tuple args, dict attrs):
     scope = current_trace()
     if scope is None or not scope.keeps_composites:
         return results
-    label = op, tuple([node_of((<Tensor>arg).resolved()) if type(arg) is Tensor else arg for arg in args]), attrs
+    inputs = [node_of((<Tensor>arg).resolved()) if type(arg) is Tensor else arg for arg in args]
+    label = op, tuple(inputs), attrs
     labelled = tuple([alias(result) for result in as_tuple(results)])
     for index, result in enumerate(labelled):
         (<Tensor>result).node.detail, (<Tensor>result).node.index = label, index if len(labelled) > 1 else -1

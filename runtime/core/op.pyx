@@ -19,7 +19,8 @@ cdef class Record(Operation):
         rules=None, checks=None, arithmetic=None, arity=None, defaults=None, dtypes=None, devices=None,
         bint differentiable=True, doc=None,
     ):
-        self.name, self.kind, self.kernel, self.function, self.shape_rule = name, kind, kernel, function, shape
+        self.name, self.kind = name, kind
+        self.kernel, self.function, self.shape_rule = kernel, function, shape
         self.promote, self.otherwise, self.rules, self.checks = promote, otherwise, rules, checks
         self.arithmetic, self.arity, self.defaults, self.dtypes = arithmetic, arity, defaults, dtypes
         self.devices, self.differentiable, self.signatures = devices or {}, differentiable, {}

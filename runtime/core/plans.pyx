@@ -235,6 +235,7 @@ cpdef Array copied(Array array):
     cdef Plan plan = find_plan(None, (layout,), None)
     if plan is None:
         output = make_layout(layout.dtype, layout.shape)
-        plan = StepPlan(copy_step("copy", layout.dtype, layout.shape, layout.strides, output.strides), (output,))
+        step = copy_step("copy", layout.dtype, layout.shape, layout.strides, output.strides)
+        plan = StepPlan(step, (output,))
         remember_plan(plan, None, (layout,), None)
     return plan.run((array,), None)

@@ -203,7 +203,9 @@ cdef int run_groups(void* context, int64_t part, char* workspace) noexcept nogil
         width = (<Reduction>job.reduction).locate(job.data, group, &source, &target)
         status = (<Reduction>job.reduction).total(
             source, 0, (<Reduction>job.reduction).tiles, width, workspace
-        ) or (<Reduction>job.reduction).write(target, workspace + (<Reduction>job.reduction).tile_bytes, width)
+        ) or (<Reduction>job.reduction).write(
+            target, workspace + (<Reduction>job.reduction).tile_bytes, width
+        )
         if status:
             break
     return status

@@ -203,7 +203,7 @@ cdef class Stretch(Step):
         return self.run_pieces(data, workspace, 0, self.pieces)
 
     cdef int run_threaded(self, char** data) noexcept nogil:
-        cdef int64_t parts = max(1, min(self.pieces, min(self.work // PART_WORK, 64 + self.work // 50_000_000)))
+        cdef int64_t parts = max(1, min(self.pieces, self.work // PART_WORK, 64 + self.work // 50_000_000))
         cdef Job job = Job(<void*>self, data, ceiling(self.pieces, parts))
         return parallel(run_part, &job, ceiling(self.pieces, job.pieces_per_part), self.workspace)
 
@@ -249,7 +249,8 @@ cdef class Stretch(Step):
         self, char** planes, char** pointers, char** packed_from, int64_t row, int64_t column
     ) noexcept nogil:
         cdef char* arguments[MOST_ARGUMENTS]
-        cdef int64_t height = min(self.height, self.rows - row), width = min(self.width, self.columns - column)
+        cdef int64_t height = min(self.height, self.rows - row)
+        cdef int64_t width = min(self.width, self.columns - column)
         cdef Instruction* instruction
         cdef Slot* slot
         cdef char* start
@@ -304,7 +305,8 @@ cdef list arranged(list axes, int operands):
     cdef tuple axis, inner
     cdef Py_ssize_t i, operand, best
     if len(axes) > 1:
-        axes = [entry[2] for entry in sorted([(-abs(axis[operands]), i, axis) for i, axis in enumerate(axes)])]
+        ranked = sorted([(-abs(axis[operands]), i, axis) for i, axis in enumerate(axes)])
+        axes = [entry[2] for entry in ranked]
     axes = merge_axes(axes)
     if not axes:
         axes = [(1,) + (0,) * operands]

@@ -159,7 +159,7 @@ cdef class Tensor:
         """The value, for a conversion that derivatives cannot follow."""
         cdef Tensor tensor = self.resolved()
         if tensor.node is not None and is_open(tensor.node.scope) and use != "bool()":
-            raise TypeError(f"{use} would cut the gradient of this tensor; call .detach() first if you mean to")
+            raise TypeError(f"{use} would cut the gradient of this tensor; call .detach() first")
         if tensor.array is not None:
             return tensor.array
         if tensor.node.array is not None:
@@ -242,7 +242,8 @@ cdef class Tensor:
             value = value.resolved()
             if value.dtype is not tensor.dtype or value.shape != tensor.shape:
                 raise ValueError(
-                    f"grad must match its tensor, {tensor.shape} {tensor.dtype}; got {value.shape} {value.dtype}"
+                    f"grad must match its tensor, {tensor.shape} {tensor.dtype}; "
+                    f"got {value.shape} {value.dtype}"
                 )
             value = new_tensor(value.array, value.node)
         if thread_state().trace != NULL:
@@ -533,7 +534,8 @@ cpdef Tensor stop_gradient(Tensor tensor):
     tensor = tensor.resolved()
     if tensor.array is not None:
         return new_tensor(tensor.array, None)
-    return new_tensor(None, new_node(STOP, (tensor.node,), tensor.node.shape, tensor.node.dtype, tensor.device))
+    cdef Node node = tensor.node
+    return new_tensor(None, new_node(STOP, (node,), node.shape, node.dtype, node.device))
 
 
 cpdef int become_leaf(Tensor tensor, Scope scope) except -1:
