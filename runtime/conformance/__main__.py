@@ -1,4 +1,4 @@
-"""`python -m runtime.conformance [PLUGIN]`: exits with 1 if an op fails, 2 if none could be checked."""
+"""`python -m runtime.conformance [PLUGIN]`: exits with 1 if an op fails, 2 if none is checked."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from . import CHECKS, check, ops_of, table
+from . import CHECKS, DEVICES, check, ops_of, table
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,6 +25,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help=f"only this check (repeatable): {', '.join(CHECKS)}",
     )
     parser.add_argument("--seed", type=int, default=0, help="of the samples (default: 0)")
+    parser.add_argument(
+        "--device",
+        choices=DEVICES,
+        help="cpu: leave the GPU out; cuda: only compare it with the CPU (default: all there is)",
+    )
     options = parser.parse_args(arguments)
     if options.seed < 0:
         parser.error("the seed cannot be negative")
@@ -35,7 +40,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if missing := set(options.op or ()) - {op.name for op in ops}:
         parser.error(f"{options.plugin or 'the registry'} has no op named {min(missing)!r}")
     chosen = [op for op in ops if not options.op or op.name in options.op]
-    reports = [check(op, seed=options.seed, only=options.check) for op in chosen]
+    try:
+        reports = [
+            check(op, seed=options.seed, only=options.check, device=options.device) for op in chosen
+        ]
+    except (RuntimeError, ValueError) as error:
+        parser.error(str(error))
     print(reports[0] if len(reports) == 1 else table(reports))
     return 0 if all(reports) else 1
 

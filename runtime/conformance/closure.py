@@ -69,8 +69,8 @@ def _bounded_growth(at: Linearised) -> int:
         if after > MOST_NODES:
             break
     raise Mismatch(
-        "each order multiplies the work, because the rules keep emitting new nonlinear ops; let them "
-        "reuse `out`, or apply such an op once to a sum",
+        "each order multiplies the work, because the rules keep emitting new nonlinear ops; "
+        "let them reuse `out`, or apply such an op once to a sum",
         f"fewer than {int(MOST_GROWTH * before)} nodes at order {order}, after {before}",
         after,
     )

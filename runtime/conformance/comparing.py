@@ -95,7 +95,7 @@ def expect_count(what: str, expected: Sequence[Any], actual: Sequence[Any]) -> N
 
 
 def expect_same(what: str, expected: Sequence[Any], actual: Sequence[Any], floor: float = 0) -> int:
-    """Compare the results of two routes through the runtime: equal dtypes, values up to rounding."""
+    """Compare two routes through the runtime: equal dtypes, values up to rounding."""
     expect_count(what, expected, actual)
     count = 0
     for first, second in zip(map(np.asarray, expected), map(np.asarray, actual)):

@@ -133,5 +133,5 @@ class Line:
         return self.sample.pointwise and len(arrays) == 2 and all(map(np.isrealobj, arrays))
 
     def _unit(self, order: int) -> Any:
-        """What to divide by, so that a failure shows the op's own derivative where it has but one."""
+        """What to divide by, so that a failure shows the op's own derivative if it has but one."""
         return self.weights[0] * self.directions[0] ** order if self._is_plain else 1.0

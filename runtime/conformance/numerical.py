@@ -30,8 +30,8 @@ def derivatives(
 ) -> tuple[Array, Array]:
     """Orders 0 to 4 at 0 of several functions, and their errors, infinite where nothing is known.
 
-    `f(offsets, chosen)` evaluates the `chosen` functions, one a column of `offsets`. `radius` is the
-    first window of each; `reach` is one to drop to if a few steps down have found nothing smooth.
+    `f(offsets, chosen)` evaluates the `chosen` functions, one a column of `offsets`. `radius` is
+    the first window of each; `reach` is one to drop to if a few steps down find nothing smooth.
     """
     best = np.zeros((ORDERS + 1, len(radius)))
     error = np.full_like(best, np.inf)

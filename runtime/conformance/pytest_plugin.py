@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from . import check, ops_of
+from . import DEVICES, check, ops_of
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,6 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="run the conformance kit on this plugin's ops (repeatable)",
     )
     group.addoption("--runtime-seed", type=int, default=0, help="of the kit's samples (default: 0)")
+    group.addoption("--runtime-device", choices=DEVICES, help="check only this device")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -k deselects
@@ -44,7 +45,8 @@ class OpItem(pytest.Item):
         self.op = op
 
     def runtest(self) -> None:
-        report = check(self.op, seed=self.config.getoption("runtime_seed"))
+        option = self.config.getoption
+        report = check(self.op, seed=option("runtime_seed"), device=option("runtime_device"))
         if not report.ok:
             pytest.fail(str(report), pytrace=False)
         self.add_report_section("call", "conformance", str(report))

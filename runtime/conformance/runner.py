@@ -11,7 +11,7 @@ import numpy as np
 from ..core.dispatch import Op
 from ..core.graph import enable_grad
 from ..plugin.registry import SCRIPT
-from . import closure, derivatives, integers, special, transforms, values
+from . import batching, closure, compiling, derivatives, devices, integers, special, values
 from .checks import Check
 from .comparing import Mismatch, Skip
 from .report import Failure, Report, Result
@@ -33,18 +33,24 @@ _CHECKS = [
     closure.closure,
     derivatives.jet,
     derivatives.laplacian,
-    transforms.vmap,
-    transforms.compiled,
+    batching.vmap,
+    compiling.compiled,
     values.decomposition,
     values.inplace,
-    transforms.cuda,
+    devices.cuda,
 ]
 CHECKS = tuple(each.name for each in _CHECKS)
+DEVICES = ("cpu", "cuda")
 MOST_SHRINKS = 12
 
 
-def check(op: Op, *, seed: int = 0, only: str | Iterable[str] | None = None) -> Report:
-    """Run the checks named in `CHECKS`, or `only` some of them, on an op that need not be registered.
+def check(
+    op: Op, *, seed: int = 0, only: str | Iterable[str] | None = None, device: str | None = None
+) -> Report:
+    """Run the checks named in `CHECKS`, or `only` some of them. The op need not be registered.
+
+    With `device` "cpu" the GPU is left out. With "cuda" it is compared with the CPU and nothing
+    else is done, and having no GPU is an error. By default it is compared if there is one.
 
     A fault of the op never raises here: it is in the report, whose `ok` is then False.
     """
@@ -54,10 +60,18 @@ def check(op: Op, *, seed: int = 0, only: str | Iterable[str] | None = None) -> 
     names = set(CHECKS if only is None else [only] if isinstance(only, str) else only)
     if unknown := (names | set(subject.checks.skip)) - set(CHECKS):
         raise ValueError(f"check: no check is named {min(unknown)!r}; expected one of {CHECKS}")
+    if device not in (None, *DEVICES):
+        raise ValueError(f"check: the device is {device!r}; expected one of {DEVICES}")
+    if device == "cuda":
+        if reason := devices.why_no_gpu():
+            raise RuntimeError(f"check: {reason}")
+        names = {"cuda"}
+    elif device == "cpu":
+        names.discard("cuda")
     with np.errstate(all="ignore"), warnings.catch_warnings(), enable_grad():
         warnings.simplefilter("ignore")
         results = [_result(each, subject) for each in _CHECKS if each.name in names]
-    if results and only is None and not any(r.compared or r.failure for r in results):
+    if only is None and device != "cuda" and not any(r.compared or r.failure for r in results):
         results[0] = _nothing_compared(subject, _CHECKS[0])
     return Report(op.name, tuple(results))
 
@@ -80,7 +94,8 @@ def _result(check: Check, subject: Subject) -> Result:
         except Exception as error:
             return _failed(subject, check, *_shrunk(check, subject, sample, error))
     if count:
-        return Result(check.name, "pass", count)
+        is_own = check is values.values and subject.checks.reference is None
+        return Result(check.name, "pass", count, "no `reference`: only against float64" * is_own)
     if check.essential:
         return _nothing_compared(subject, check)
     return Result(check.name, "skip", reason=reason or "no sample suits it")

@@ -90,7 +90,7 @@ def special(subject: Subject, sample: Sample) -> int:
 
 
 def _smooth(subject: Subject, sample: Sample, chosen: Any, modes: list[str]) -> int:
-    """Compare derivatives at those of the `chosen` points that are smooth in every direction tried."""
+    """Compare derivatives at those `chosen` points that are smooth in every direction tried."""
     sample = sample.mapped(lambda x: x[chosen]) if sample.pointwise else sample
     if not sample.size:
         return 0

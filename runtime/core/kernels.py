@@ -6,8 +6,8 @@ blocks and other devices need to know of it. Strides and offsets here count elem
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from .array import from_scalar
@@ -259,10 +259,16 @@ class Assemble(Kernel):
 
 @dataclass(frozen=True)
 class Function(Kernel):
-    """Any Python function of read-only NumPy arrays. The compiler fuses around it."""
+    """Any Python function of read-only NumPy arrays. The compiler fuses around it.
+
+    `extras` are what other plugins added for further dtypes; errors name those by their `label`.
+    """
 
     function: Callable[..., Any]
     widens: bool = True
+    label: str | None = None
+    extras: Mapping[DType, Function] = field(default_factory=dict, compare=False)
 
     def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
-        return FunctionPlan(self.function, outputs, op.label)
+        chosen = self.extras.get(inputs[0].dtype, self) if inputs else self
+        return FunctionPlan(chosen.function, outputs, chosen.label or op.label)

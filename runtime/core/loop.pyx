@@ -194,9 +194,17 @@ cdef int call_python(char** data, int64_t count, const int64_t* strides, void* c
     try:
         (<PythonLoop>context).call(data, count, strides)
     except BaseException as error:
-        error.add_note(f"in the kernel of {(<PythonLoop>context).label}")
+        blame_kernel(error, (<PythonLoop>context).label)
         return park_exception(error)
     return 0
+
+
+def blame_kernel(error, str label):
+    """Make an error say whose kernel it came from: in its message, if that is plain text."""
+    if len(error.args) != 1 or type(error.args[0]) is not str or str(error) != error.args[0]:
+        error.add_note(f"in the kernel of {label}")
+    elif not error.args[0].startswith(f"{label}:"):
+        error.args = (f"{label}: {error.args[0].removeprefix(label.partition(' ')[0] + ': ')}",)
 
 
 def checked_results(results, specs):

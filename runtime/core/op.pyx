@@ -17,22 +17,25 @@ cdef class Record(Operation):
     def __init__(
         self, str name, str kind, *, kernel=None, function=None, shape=None, promote=None, otherwise=None,
         rules=None, checks=None, arithmetic=None, arity=None, defaults=None, dtypes=None, devices=None,
-        bint differentiable=True, doc=None,
+        bint differentiable=True, doc=None, module=None,
     ):
         self.name, self.kind = name, kind
         self.kernel, self.function, self.shape_rule = kernel, function, shape
         self.promote, self.otherwise, self.rules, self.checks = promote, otherwise, rules, checks
         self.arithmetic, self.arity, self.defaults, self.dtypes = arithmetic, arity, defaults, dtypes
         self.devices, self.differentiable, self.signatures = devices or {}, differentiable, {}
-        vars(self).update(__name__=name, __qualname__=name, __doc__=doc)
+        vars(self).update(__name__=name, __qualname__=name, __doc__=doc, __module__=module)
 
     def __repr__(self):
         return f"<{self.kind} op {self.name}>"
 
     @property
     def label(self):
-        """The op and its plugin, for errors."""
-        return f"{self.name} (plugin {self.plugin})" if self.plugin else self.name
+        """The op and its plugin, for errors. Until it is registered, its module stands for that."""
+        plugin = self.plugin or vars(self).get("__module__")
+        if plugin in (None, "builtin", "__main__") or plugin.startswith("runtime_plugins."):
+            return self.name
+        return f"{self.name} (plugin {plugin})"
 
     def use_kernel(self, kernel, tuple dtypes):
         """Change to a kernel that takes more dtypes."""

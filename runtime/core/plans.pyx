@@ -14,7 +14,7 @@ from .step cimport Step
 
 import numpy as np
 
-from .loop import checked_results
+from .loop import blame_kernel, checked_results
 from .stretch import Stretch
 
 cnp.import_array()
@@ -202,7 +202,7 @@ cdef class FunctionPlan(Plan):
             else:
                 results = [np.asarray(r) for r in (results if isinstance(results, tuple) else (results,))]
         except Exception as error:
-            error.add_note(f"in the kernel of {self.label}")
+            blame_kernel(error, self.label)
             raise
         owned = [adopt(results.pop()) for _ in range(len(results))]
         return owned[0] if len(owned) == 1 else tuple(reversed(owned))

@@ -38,11 +38,10 @@ from .rules import Selected
 
 __all__ = [
     "ALL", "COMPLEXES", "FLOATS", "INTEGERS", "Assemble", "Case", "Cast", "Contract", "DType",
-    "Function", "NativeLibrary", "Op", "Reduce", "Selected", "Size", "Spec", "Tensor", "View",
-    "as_dtype", "as_tensor", "assign", "broadcast_shapes", "broadcast_strides", "casts_safely",
-    "common_dtype", "common_size", "composite", "contiguous_strides", "custom", "derive",
-    "elementwise", "from_data", "hookimpl", "is_known", "linear", "ops_in", "promote_types",
-    "promote_weak", "register", "require", "same_shape", "shared_with", "snapshot", "stack_nested",
-    "tensor_method", "widened",
-    "ExtraKernel", "PluginWarning", "load_plugins",
+    "ExtraKernel", "Function", "NativeLibrary", "Op", "PluginWarning", "Reduce", "Selected", "Size",
+    "Spec", "Tensor", "View", "as_dtype", "as_tensor", "assign", "broadcast_shapes",
+    "broadcast_strides", "casts_safely", "common_dtype", "common_size", "composite",
+    "contiguous_strides", "custom", "derive", "elementwise", "from_data", "hookimpl", "is_known",
+    "linear", "load_plugins", "ops_in", "promote_types", "promote_weak", "register", "require",
+    "same_shape", "shared_with", "snapshot", "stack_nested", "tensor_method", "widened",
 ]  # fmt: skip

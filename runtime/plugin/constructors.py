@@ -83,6 +83,7 @@ def elementwise(
         devices={"cuda": cuda} if cuda else None,
         checks=Checks(**checks),
         doc=doc,
+        module=_calling_module(),
     )
     return op
 
@@ -185,6 +186,7 @@ def composite(
         promote=promote,
         checks=Checks(**checks),
         doc=doc or function.__doc__,
+        module=_calling_module(),
     )
 
 
@@ -216,7 +218,15 @@ def _shaped(
         differentiable=differentiable,
         checks=Checks(**checks),
         doc=doc,
+        module=_calling_module(),
     )
+
+
+def _calling_module() -> str | None:
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals is globals():
+        frame = frame.f_back
+    return None if frame is None else frame.f_globals.get("__name__")
 
 
 def _checked_name(name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from ..core.dispatch import Op
@@ -15,7 +15,7 @@ from .constructors import as_ufunc, loops_of
 
 @dataclass(frozen=True)
 class ExtraKernel:
-    """A further kernel for `op`, given as itself or by name. It never displaces one of the op's own.
+    """A further kernel for `op`, given as itself or by name. It displaces none of the op's own.
 
     Return it from the hook `runtime_kernels`, or pass it to `register`.
 
@@ -30,13 +30,14 @@ class ExtraKernel:
     dtypes: Sequence[Any] = ()
     device: str = "cpu"
 
-    def add_to(self, op: Op) -> None:
+    def add_to(self, op: Op, plugin: str) -> None:
+        label = f"{op.name} (plugin {plugin})"
         if self.device != "cpu":
             self._add_device(op)
         elif type(op.kernel) is Elementwise:
-            self._add_loops(op)
+            self._add_loops(op, label)
         elif isinstance(op.kernel, Function):
-            self._add_function(op)
+            self._add_function(op, label)
         else:
             raise TypeError(
                 f"{op.label} has no CPU kernel of its own; extend the ops it is made of"
@@ -50,12 +51,10 @@ class ExtraKernel:
             raise ValueError(f"{op.label} already has a kernel for {self.device}")
         op.devices[self.device] = self.kernel
 
-    def _add_loops(self, op: Op) -> None:
+    def _add_loops(self, op: Op, label: str) -> None:
         known, dtypes = op.kernel.signatures, set(map(as_dtype, self.dtypes))
         outputs = len(next(iter(known.values()))[0])
-        offered = loops_of(
-            as_ufunc(self.kernel) or self.kernel, op.label, op.arity, outputs, dtypes
-        )
+        offered = loops_of(as_ufunc(self.kernel) or self.kernel, label, op.arity, outputs, dtypes)
         if not offered:
             raise ValueError(f"a kernel for {op.label} that is a Python function needs `dtypes`")
         if (len(offered[0].inputs), len(offered[0].outputs)) != (op.arity, outputs):
@@ -74,14 +73,13 @@ class ExtraKernel:
         op.kernel.extend(lambda: loops)
         op.use_kernel(op.kernel, op.dtypes)
 
-    def _add_function(self, op: Op) -> None:
-        dtypes, own = tuple(map(as_dtype, self.dtypes)), op.kernel.function
+    def _add_function(self, op: Op, label: str) -> None:
+        dtypes = tuple(map(as_dtype, self.dtypes))
         if not dtypes:
             raise ValueError(f"a kernel for {op.label} that is a Python function needs `dtypes`")
         if op.dtypes is None or set(dtypes) & set(op.dtypes):
             raise ValueError(f"{op.label} already has a kernel for {', '.join(map(str, dtypes))}")
 
-        def kernel(first: Any, *rest: Any, **attrs: Any) -> Any:
-            return (self.kernel if as_dtype(first.dtype) in dtypes else own)(first, *rest, **attrs)
-
-        op.use_kernel(Function(kernel, op.kernel.widens), op.dtypes + dtypes)
+        added = Function(self.kernel, op.kernel.widens, label)
+        extras = {**op.kernel.extras, **dict.fromkeys(dtypes, added)}
+        op.use_kernel(replace(op.kernel, extras=extras), op.dtypes + dtypes)

@@ -105,7 +105,7 @@ def register(*new: Op | ExtraKernel, replace: bool = False) -> None:
     with _lock:
         for item in new:
             if isinstance(item, ExtraKernel):
-                item.add_to(_target(item))
+                item.add_to(_target(item), SCRIPT)
             else:
                 _add_op(item, SCRIPT, replace)
 
@@ -225,7 +225,7 @@ def _add_op(op: Op, plugin: str, replace: bool = False) -> Op:
 def _add_kernel(extra: ExtraKernel, plugin: str) -> Op:
     if not isinstance(extra, ExtraKernel):
         raise TypeError(f"expected an ExtraKernel, and got {extra!r:.60}")
-    extra.add_to(op := _target(extra))
+    extra.add_to(op := _target(extra), plugin)
     return op
 
 
