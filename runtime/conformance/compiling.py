@@ -9,7 +9,7 @@ from typing import Any
 import runtime as rt
 
 from .checks import over
-from .comparing import Mismatch, Skip, expect_same
+from .comparing import Mismatch, expect_same
 from .routes import floor_for, inputs_of, of_arrays, patterns, small_samples, with_derivatives
 from .samples import Sample
 from .subject import Subject
