@@ -10,6 +10,28 @@ class Attached:
     @property
     def T(self) -> Tensor:
         """This tensor with its axes reversed."""
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
+        """Runs a NumPy function as ours of the same name."""
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        """Runs a NumPy or SciPy ufunc as our op."""
+    def __copy__(self, /) -> Tensor:
+        """The same value, through which gradients flow back to this tensor."""
+    def __deepcopy__(self, /, memo: Any) -> Tensor:
+        """Of a leaf, a leaf of its own with the same `.grad`. Otherwise the same as a shallow copy."""
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A DLPack capsule over this tensor's memory, or with `copy=True` over a copy."""
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        """This tensor's device, as DLPack numbers it."""
+    def __reduce__(self, /) -> Any:
+        """For pickle: the value, the device and `requires_grad`, but not `.grad`."""
     def abs(self, /) -> Tensor:
         """The absolute value. Its slope at 0 is 0."""
     def astype(self, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:

@@ -12,3 +12,6 @@ def from_data(value: object, dtype: object = None) -> Tensor:
 
 def shared_with(value: object, dtype: object = None) -> Tensor:
     """A tensor over the memory of a NumPy array or a buffer, which its owner may still change."""
+
+def unshared(tensor: Tensor) -> Tensor:
+    """A new handle on the same value, in memory that nobody outside can write to."""

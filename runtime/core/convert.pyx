@@ -5,7 +5,8 @@ cimport numpy as cnp
 from .array cimport from_numpy
 from .dtypes cimport as_dtype
 from .graph cimport SIZE, Node, current_trace, new_node
-from .tensor cimport Tensor, alias, constant, new_tensor
+from .plans cimport copied
+from .tensor cimport Tensor, alias, constant, new_tensor, snapshot
 
 import numpy as np
 
@@ -87,3 +88,11 @@ def shared_with(value, dtype=None):
     if not array.shared:
         raise ValueError("this array cannot be shared: it is unaligned or in a foreign byte order")
     return new_tensor(array, None)
+
+
+def unshared(Tensor tensor not None):
+    """A new handle on the same value, in memory that nobody outside can write to."""
+    tensor = snapshot(tensor)
+    if tensor.array is not None and tensor.array.shared:
+        tensor.array = copied(tensor.array)
+    return tensor

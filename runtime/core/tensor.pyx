@@ -128,7 +128,6 @@ cdef class Tensor:
     """An n-dimensional array that behaves as a value. Make one with `rt.asarray`."""
 
     __array_priority__ = 100
-    __array_ufunc__ = None
 
     def __init__(self, *args, **kwargs):
         raise TypeError("make a tensor with rt.asarray(data)")
@@ -298,9 +297,6 @@ cdef class Tensor:
 
     def __iter__(self):
         return map(snapshot(self).__getitem__, range(len(self)))
-
-    def __copy__(self):
-        return snapshot(self)
 
     def __hash__(self):
         return <Py_ssize_t><PyObject*>self >> 4
