@@ -65,7 +65,10 @@ cdef Cotangent added(Cotangent total, Cotangent term):
 
 cpdef tuple operands_of(Node node):
     cdef list operands = [handle(<Node>parent) for parent in node.inputs]
-    operands.append(handle(node) if node.shape is not None else tuple(map(handle, outputs_of(node))))
+    if node.shape is not None:
+        operands.append(handle(node))
+    else:
+        operands.append(tuple([handle(<Node>output) for output in outputs_of(node)]))
     return tuple(operands)
 
 
