@@ -9,4 +9,8 @@ from typing import Any
 
 def from_scipy(name: str) -> Callable[..., Any]:
     """A function of `scipy.special`, which is imported at the first call."""
-    return lambda *operands: getattr(importlib.import_module("scipy.special"), name)(*operands)
+
+    def reference(*operands: Any, **attrs: Any) -> Any:
+        return getattr(importlib.import_module("scipy.special"), name)(*operands, **attrs)
+
+    return reference

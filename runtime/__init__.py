@@ -1,8 +1,10 @@
 """A small tensor runtime that differentiates to any order."""
 
+import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from . import fft, linalg
     from .documented import *
 
 from runtime_plugins.arithmetic import *
@@ -10,6 +12,7 @@ from runtime_plugins.comparison import *
 from runtime_plugins.complexes import *
 from runtime_plugins.contracting import *
 from runtime_plugins.creation import *
+from runtime_plugins.einsum import *
 from runtime_plugins.exponential import *
 from runtime_plugins.hyperbolic import *
 from runtime_plugins.indexing import *
@@ -17,13 +20,14 @@ from runtime_plugins.joining import *
 from runtime_plugins.logic import *
 from runtime_plugins.piecewise import *
 from runtime_plugins.powers import *
+from runtime_plugins.products import *
 from runtime_plugins.reductions import *
 from runtime_plugins.rounding import *
 from runtime_plugins.shaping import *
 from runtime_plugins.sinc import *
 from runtime_plugins.trigonometric import *
 
-from . import nn, special
+from . import nn, random, special
 from .autodiff import tape as autograd
 from .autodiff.batching import vmap
 from .autodiff.jacobians import hessian, jacfwd, jacobian, jacrev
@@ -61,3 +65,15 @@ from .plugin.registry import load_builtins as _load_builtins
 from .plugin.registry import ops
 
 _load_builtins()
+
+_LAZY = ("fft", "linalg")  # imported on first use, to keep `import runtime` fast
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'runtime' has no attribute {name!r}")
+        return _importlib.import_module(f"{__name__}.{name}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

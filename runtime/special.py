@@ -7,3 +7,4 @@ from runtime_plugins.logistic import log_expit as log_expit
 from runtime_plugins.logistic import logit as logit
 from runtime_plugins.normal import *
 from runtime_plugins.sinc import *
+from runtime_plugins.softmax import *

@@ -62,6 +62,10 @@ typedef double _Complex rt_complex128;
 #define RT_SELECTION(name, dtypes, ...) \
     RT_OP_(name, dtypes, RT_MAP_, RT_BOOLTT_T_, #__VA_ARGS__, (__VA_ARGS__))
 
+/* Ops from two T to float64. */
+#define RT_BINARY_TO_DOUBLE(name, dtypes, ...) \
+    RT_OP_(name, dtypes, RT_MAP_, RT_TT_DOUBLE_, #__VA_ARGS__, (__VA_ARGS__))
+
 /* A binary op that is associative and commutative, and so reduces in vector lanes. */
 #define RT_ASSOCIATIVE(name, dtypes, ...) \
     RT_OP_(name, dtypes, RT_FOLD_, RT_TT_T_, #__VA_ARGS__, (__VA_ARGS__))

@@ -109,6 +109,8 @@ RT_INLINE unsigned long long rt_integer_power(unsigned long long base, unsigned 
     return power;
 }
 
+#include "scalar/random.h"
+
 /* The definitions are read once per width. C++ overloads them; C gives them a suffix. */
 #define RT_JOIN_(a, b) a##b
 #define RT_JOIN(a, b) RT_JOIN_(a, b)

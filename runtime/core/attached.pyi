@@ -48,6 +48,8 @@ class Attached:
         """The complex conjugate."""
     def cos(self, /) -> Tensor:
         """The cosine."""
+    def dot(self, *operands: Any, **attrs: Any) -> Tensor:
+        """`matmul` for vectors and matrices; in general, over a's last axis and b's second to last."""
     def exp(self, /) -> Tensor:
         """e to the power x."""
     @property

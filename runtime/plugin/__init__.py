@@ -31,6 +31,7 @@ from ..core.sizes import (
 )
 from ..core.tensor import Tensor, assign, snapshot, tensor_method
 from .checks import Case
+from .composing import has_value, public_composite
 from .constructors import common_dtype, composite, custom, elementwise, linear
 from .extending import ExtraKernel
 from .registry import PluginWarning, hookimpl, load_plugins, ops_in, register
@@ -41,7 +42,8 @@ __all__ = [
     "ExtraKernel", "Function", "NativeLibrary", "Op", "PluginWarning", "Reduce", "Selected", "Size",
     "Spec", "Tensor", "View", "as_dtype", "as_tensor", "assign", "broadcast_shapes",
     "broadcast_strides", "casts_safely", "common_dtype", "common_size", "composite",
-    "contiguous_strides", "custom", "derive", "elementwise", "from_data", "hookimpl", "is_known",
-    "linear", "load_plugins", "ops_in", "promote_types", "promote_weak", "register", "require",
-    "same_shape", "shared_with", "snapshot", "stack_nested", "tensor_method", "widened",
+    "contiguous_strides", "custom", "derive", "elementwise", "from_data", "has_value", "hookimpl",
+    "is_known", "linear", "load_plugins", "ops_in", "promote_types", "promote_weak",
+    "public_composite", "register", "require", "same_shape", "shared_with", "snapshot",
+    "stack_nested", "tensor_method", "widened",
 ]  # fmt: skip

@@ -92,7 +92,8 @@ _lock = threading.RLock()
 
 def ops_in(namespace: Mapping[str, Any]) -> list[Op]:
     """The ops among a module's `globals()`, for its `runtime_ops` hook."""
-    return [value for value in namespace.values() if isinstance(value, Op)]
+    found = [getattr(x, "op", x) if inspect.isfunction(x) else x for x in namespace.values()]
+    return [op for op in found if isinstance(op, Op)]
 
 
 def register(*new: Op | ExtraKernel, replace: bool = False) -> None:

@@ -10,6 +10,7 @@
 #define RT_T_T_(T, t) 1, T, T, t "->" t
 #define RT_TT_T_(T, t) 2, T, T, t t "->" t
 #define RT_TTT_T_(T, t) 3, T, T, t t t "->" t
+#define RT_TT_DOUBLE_(T, t) 2, T, double, t t "->d"
 #define RT_T_BOOL_(T, t) 1, T, rt_bool, t "->?"
 #define RT_TT_BOOL_(T, t) 2, T, rt_bool, t t "->?"
 #define RT_BOOLTT_T_(T, t) 3, rt_bool, T, "?" t t "->" t

@@ -1,0 +1,41 @@
+"""Checks of the arguments of user-facing functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import runtime as rt
+from runtime.plugin import Tensor, has_value, require
+
+
+def expect(holds: Any, message: str) -> None:
+    """Check a parameter's value, unless it is being traced and so has none yet."""
+    if isinstance(holds, Tensor):
+        holds = not has_value(holds) or bool(rt.all(holds))
+    require(holds, message)
+
+
+def expect_real(name: str, x: Tensor) -> Tensor:
+    if x.dtype.kind == "c":
+        raise TypeError(f"{name}: expected real numbers, got {x.dtype}")
+    return x
+
+
+def expect_shape(name: str, role: str, x: Tensor, shape: Sequence[Any]) -> Tensor:
+    message, details = "{}: expected {} of shape {}, got {}", (name, role, tuple(shape), x.shape)
+    require(x.ndim == len(shape), message, *details)
+    for have, want in zip(x.shape, shape):
+        if have is not want:
+            require(have == want, message, *details)
+    return x
+
+
+def expect_broadcast(name: str, role: str, x: Tensor, shape: tuple[Any, ...]) -> Tensor:
+    """Check that `x` broadcasts to `shape`, and so cannot enlarge a result of that shape."""
+    message, given = "{}: {} of shape {} does not broadcast to {}", x.shape
+    require(len(given) <= len(shape), message, name, role, given, shape)
+    for have, want in zip(given[::-1], shape[::-1]):
+        if have is not want:
+            require((have == want) | (have == 1), message, name, role, given, shape)
+    return x

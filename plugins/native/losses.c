@@ -1,0 +1,6 @@
+/* What the loss functions need beyond other families' loops. */
+#include <runtime/loops.h>
+
+#define INDICES(each, ...) each(int64_t, "l", RT_AVX2, __VA_ARGS__)
+
+RT_TERNARY(class_index, INDICES, x == z ? (T)-1 : (x >= 0) & (x < y) ? x : rt_fail(RT_BAD_INDEX))

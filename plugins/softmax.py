@@ -1,0 +1,217 @@
+"""`logsumexp`, `softmax` and their kin, accurate also where one element outweighs all others."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    FLOATS,
+    Case,
+    NativeLibrary,
+    Op,
+    Tensor,
+    as_tensor,
+    composite,
+    elementwise,
+    hookimpl,
+    ops_in,
+    public_composite,
+)
+
+from .axes import Axes, all_from_end
+from .expecting import expect_real
+from .peaks import peak, without_axes
+from .promotion import in_full_precision
+from .references import from_scipy
+
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
+Ints = tuple[int, ...]
+_native = NativeLibrary("runtime_plugins.native.softmax")
+
+_unit_at_zero = elementwise(
+    "unit_at_zero",
+    _native.unit_at_zero,
+    [0],
+    reference=lambda x: (x == 0).astype(x.dtype),
+    doc="1 at 0, and 0 elsewhere.",
+)
+_exp_off_zero = elementwise(
+    "exp_off_zero",
+    _native.exp_off_zero,
+    [lambda x, out: rt.exp(x)],
+    reference=lambda x: np.where(x == 0, 0, np.exp(x)),
+    doc="exp(x) - unit_at_zero(x).",
+)
+
+
+def _total(x: Tensor, axes: Ints) -> Tensor:
+    return rt.ops.sum(x, axes=axes, keepdims=True)
+
+
+def _shares_value(z: Tensor, axes: Ints) -> Tensor:
+    terms = rt.exp(z)
+    terms /= _total(terms, axes)
+    return terms
+
+
+def _log_total_value(z: Tensor, axes: Ints) -> Tensor:
+    return rt.log1p(_total(_unit_at_zero(z), axes) - 1 + _total(_exp_off_zero(z), axes))
+
+
+def _centered(t: Tensor, shares: Tensor, axes: Ints) -> Tensor:
+    """`t` less its mean under `shares`.
+
+    A dominant element nearly is that mean, and the difference would cancel. So it is subtracted
+    first, which changes nothing else.
+    """
+    dominant = shares > 0.75
+    t = rt.where(dominant, 0, t - _total(rt.where(dominant, t, 0), axes))
+    return t - _total(shares * t, axes)
+
+
+def _shares_product(t: Tensor, z: Tensor, out: Tensor, axes: Ints) -> Tensor:
+    """The Jacobian is symmetric, so this serves both modes."""
+    return out * _centered(t, out, axes)
+
+
+def _gaps_case(shape: Ints, axes: Ints) -> Case:
+    def sample(rng: np.random.Generator, dtype: Any) -> Any:
+        x = rng.uniform(-3, 3, shape).astype(dtype)
+        return x - x.max(axes, keepdims=True)
+
+    return Case(sample, axes=axes)
+
+
+def _on_gaps(name: str, function: Any, reference: Any, doc: str, **rules: Any) -> Op:
+    """An op on the gaps z = x - max(x), which neither overflow nor are NaN where x is infinite."""
+    return composite(
+        name,
+        function,
+        batch="leading",
+        dtypes=FLOATS[2:],
+        reference=lambda z, axes: reference(z, np.exp(z).sum(axes, keepdims=True)),
+        cases=[_gaps_case((2, 3), (-1,)), _gaps_case((3, 2, 4), (-3, -1))],
+        doc=doc,
+        **rules,
+    )
+
+
+_shares: Op = _on_gaps(
+    "exp_shares",
+    _shares_value,
+    lambda z, total: np.exp(z) / total,
+    "exp(z) / sum(exp(z)), for z whose maximum is 0.",
+    jvp=[_shares_product],
+    vjp=[_shares_product],
+)
+_log_total = _on_gaps(
+    "log_exp_total",
+    _log_total_value,
+    lambda z, total: np.log(total),
+    "log(sum(exp(z))), for z whose maximum is 0.",
+    jvp=[lambda t, z, out, axes: _total(t * _shares(z, axes=axes), axes)],
+    vjp=[lambda g, z, out, axes: g * _shares(z, axes=axes)],
+)
+
+
+def _log_shares_vjp(g: Tensor, z: Tensor, out: Tensor, axes: Ints) -> Tensor:
+    """The result sums to 0, which gives the dominant element's part without cancellation."""
+    shares = rt.exp(out)
+    dominant = shares > 0.75
+    others = rt.where(dominant, 0, g - shares * _total(g, axes))
+    return rt.where(dominant, -_total(others, axes), others)
+
+
+_log_shares = _on_gaps(
+    "log_exp_shares",
+    lambda z, axes: z - _log_total_value(z, axes),
+    lambda z, total: z - np.log(total),
+    "z - log(sum(exp(z))), for z whose maximum is 0.",
+    jvp=[lambda t, z, out, axes: _centered(t, rt.exp(out), axes)],
+    vjp=[_log_shares_vjp],
+)
+
+
+@in_full_precision
+def _normalized(x: Tensor, name: str, op: Op, axis: Axes) -> Tensor:
+    axes = all_from_end(name, axis, expect_real(name, x).ndim)
+    largest = peak(x, axes=axes, keepdims=True)
+    result = op(rt.ops.gap(x, largest), axes=axes)
+    # Without a finite maximum the result is NaN. The rules never see that, so that an unused row of
+    # -inf still gets the gradient 0.
+    result += largest - largest
+    return result
+
+
+_CASES = [Case((2, 3), axis=1), Case((3, 2, 4), axis=(0, 2)), Case((4,))]
+
+
+@public_composite("x", reference=from_scipy("softmax"), cases=_CASES)
+def softmax(x: Any, /, axis: Axes = None) -> Tensor:
+    """exp(x) / sum(exp(x)) over `axis`, by default over all."""
+    return _normalized(x, "softmax", _shares, axis)
+
+
+@public_composite("x", reference=from_scipy("log_softmax"), cases=_CASES)
+def log_softmax(x: Any, /, axis: Axes = None) -> Tensor:
+    """The logarithm of `softmax`, which neither underflows nor rounds a tiny result to 0."""
+    return _normalized(x, "log_softmax", _log_shares, axis)
+
+
+@in_full_precision
+def _log_sum(x: Tensor, axes: Ints) -> Tensor:
+    largest = peak(expect_real("logsumexp", x), axes=axes, keepdims=True)
+    return largest + _log_total(rt.ops.gap(x, largest), axes=axes)
+
+
+@in_full_precision
+def _weighted_log_sum(a: Tensor, b: Tensor, axes: Ints) -> Tensor:
+    """The logarithm of the sum's magnitude, stacked on its sign."""
+    unused = b == 0
+    largest = peak(
+        rt.where(unused, -math.inf, expect_real("logsumexp", a)), axes=axes, keepdims=True
+    )
+    terms = rt.exp(gaps := rt.ops.gap(a, largest))
+    # An unused term counts for the derivative by its weight, unless it would turn 0 into NaN.
+    terms = b * rt.where(unused & ~rt.isfinite(terms), 0, terms)
+    top, rest = (_total(rt.where(part, terms, 0), axes) for part in (gaps == 0, gaps != 0))
+    total = top + rest
+    near_one = abs(total - 1) < 0.5
+    logarithm = rt.where(near_one, rt.log1p(top - 1 + rest), rt.log(abs(total)))
+    return rt.stack([largest + logarithm, rt.sign(total)])
+
+
+@public_composite(
+    "a",
+    "b",
+    reference=lambda a, b=None, **attrs: from_scipy("logsumexp")(a, b=b, **attrs),
+    cases=[*_CASES, Case((2, 3), (3,), axis=-1, keepdims=True)],
+    domain=[(-2, 2), (0.5, 2)],
+)
+def logsumexp(
+    a: Any, /, axis: Axes = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    """log(sum(b * exp(a))) over `axis`, by default over all, without overflow.
+
+    With `return_sign`, the logarithm of the sum's magnitude, and its sign.
+    """
+    a = as_tensor(a)
+    if b is None and not return_sign:
+        axes = all_from_end("logsumexp", axis, a.ndim)
+        return without_axes(_log_sum(a, axes), axes, keepdims)
+    b = 1 if b is None else b if type(b) in (int, float) else as_tensor(b)
+    dtype = rt.result_type(a, b)
+    a, b = rt.broadcast_arrays(a.astype(dtype, copy=False), rt.asarray(b, dtype, device=a.device))
+    axes = all_from_end("logsumexp", axis, a.ndim)
+    result, sign = without_axes(_weighted_log_sum(a, b, axes), axes, keepdims)
+    return (result, sign) if return_sign else rt.where(sign < 0, math.nan, result)
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())

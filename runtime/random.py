@@ -1,0 +1,3 @@
+"""Random tensors, named as in `numpy.random`."""
+
+from runtime_plugins.random import *
