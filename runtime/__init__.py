@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from . import fft, linalg
+    from . import distributed, fft, linalg
     from .documented import *
 
 from runtime_plugins.arithmetic import *
@@ -66,7 +66,7 @@ from .plugin.registry import ops
 
 _load_builtins()
 
-_LAZY = ("fft", "linalg")  # imported on first use, to keep `import runtime` fast
+_LAZY = ("distributed", "fft", "linalg")  # imported on first use, to keep `import runtime` fast
 
 if not _typing.TYPE_CHECKING:
 

@@ -13,7 +13,8 @@ from ..core.array import from_numpy
 from ..core.capsules import from_capsule, share, to_capsule
 from ..core.convert import unshared
 from ..core.layout import Layout
-from ..core.tensor import Tensor, contents, from_contents, resolved, snapshot, tensor_method
+from ..core.tensor import Tensor, contents, from_contents, snapshot, tensor_method
+from ..plugin import has_value
 from ..plugin.registry import ops
 
 
@@ -98,7 +99,7 @@ def _export(
     """A DLPack capsule over this tensor's memory, or with `copy=True` over a copy."""
     if x.requires_grad:
         raise BufferError("DLPack would cut the gradient of this tensor; call .detach() first")
-    if contents(resolved(x))[0] is None:
+    if not has_value(x):
         raise BufferError("DLPack needs a value, and this tensor is being traced, so it has none")
     device = x.device if dl_device is None else _device_named(dl_device, "__dlpack__")
     versioned = max_version is not None and max_version[0] >= 1
