@@ -4,12 +4,24 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check install --quiet
+PLUGINS := $(notdir $(patsubst %/,%,$(dir $(wildcard examples/plugins/*/pyproject.toml))))
 NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 
-.PHONY: test demo lint stubs dist clean
+.PHONY: test test-plugins demo lint stubs dist clean
 
 test: $(VENV)/installed-dev
 	"$(BIN)/python" -m pytest $(ARGS)
+
+# The examples are installed apart from .venv, where the other tests would discover them.
+test-plugins: export PYTHONPATH := $(abspath build/plugins)
+test-plugins: $(VENV)/installed-dev
+	rm -rf build/plugins
+	$(PIP) --no-build-isolation --no-deps --target build/plugins $(PLUGINS:%=examples/plugins/%)
+	for plugin in $(PLUGINS); do \
+	    "$(BIN)/python" -m runtime ops $$plugin && \
+	    "$(BIN)/python" -m runtime.conformance $$plugin || exit 1; \
+	done
+	"$(BIN)/python" -m pytest examples/plugins $(PLUGINS:%=--runtime-plugin=%)
 
 demo: $(VENV)/installed-examples
 	"$(BIN)/python" examples/burgers.py $(ARGS)

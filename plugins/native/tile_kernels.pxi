@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int64_t
 
-from runtime.core.abi cimport rt_product
-from runtime.core.vector cimport (
+from runtime.plugin.abi cimport rt_product
+from runtime.plugin.vector cimport (
     add, clear, fma, fold, itemsize, lanes, load, load_first, pin, rt_f32x4, rt_f64x2, splat, store,
     store_first, vector,
 )

@@ -9,8 +9,8 @@ itself contiguous needs no tiles: each lane computes a product of its own.
 
 from libc.stdint cimport int64_t
 
-from runtime.core.abi cimport RT_PRODUCT_WORKSPACE, rt_loop, rt_product
-from runtime.core.vector cimport (
+from runtime.plugin.abi cimport RT_PRODUCT_WORKSPACE, rt_loop, rt_product
+from runtime.plugin.vector cimport (
     itemsize, lanes, load_first, rt_f32x4, rt_f32x8, rt_f32x16, rt_f64x2, rt_f64x4, rt_f64x8, splat, store,
     vector,
 )

@@ -75,7 +75,15 @@ def _refusal(subject: Subject, sample: Sample) -> str | None:
     return None
 
 
-@over(real_samples, essential=True)
+def _orders_left_out(subject: Subject) -> str:
+    lines = [Line.through(subject, sample) for sample in real_samples(subject)]
+    for order in range(1, ORDERS + 1):
+        if not any(line.known(order).any() for line in lines):
+            return f"its reference is too noisy to give a derivative of order {order}"
+    return ""
+
+
+@over(real_samples, essential=True, remark=_orders_left_out)
 def derivatives(subject: Subject, sample: Sample) -> int:
     line = Line.through(subject, sample)
     count = sum(expect_modes(axis, ["F", "R"]) for axis in line.axes())

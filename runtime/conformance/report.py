@@ -81,9 +81,10 @@ def table(reports: Sequence[Report]) -> str:
     notes: dict[str, str] = {}
 
     def cell(result: Result) -> str:
-        if result.status != "skip":
+        if not result.reason:
             return MARKS[result.status]
-        return notes.setdefault(result.reason, f"-{len(notes) + 1}")
+        sign, verdict = ("-", "skipped:") if result.status == "skip" else ("+", "passed, but")
+        return notes.setdefault(f"{verdict} {result.reason}", f"{sign}{len(notes) + 1}")
 
     indent = max([len(report.name) for report in reports], default=0) + 2
     names = [result.check for result in reports[0].results] if reports else []
@@ -91,7 +92,7 @@ def table(reports: Sequence[Report]) -> str:
     for report in reports:
         cells = "".join(cell(result).ljust(COLUMN) for result in report.results)
         lines.append(report.name.ljust(indent) + cells.rstrip())
-    skips = "\n".join(f"{mark:>4} skipped: {reason}" for reason, mark in notes.items())
+    skips = "\n".join(f"{mark:>4} {note}" for note, mark in notes.items())
     parts = ["\n".join(lines), skips, *[text for report in reports for text in report.failures()]]
     parts.append(f"{sum(report.ok for report in reports)} of {len(reports)} op(s) conform")
     return "\n\n".join(filter(None, parts))

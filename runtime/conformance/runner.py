@@ -94,18 +94,16 @@ def _result(check: Check, subject: Subject) -> Result:
         except Exception as error:
             return _failed(subject, check, *_shrunk(check, subject, sample, error))
     if count:
-        is_own = check is values.values and subject.checks.reference is None
-        return Result(check.name, "pass", count, "no `reference`: only against float64" * is_own)
+        remark = check.remark(subject) or (reason and f"on some inputs {reason}")
+        return Result(check.name, "pass", count, remark)
     if check.essential:
         return _nothing_compared(subject, check)
     return Result(check.name, "skip", reason=reason or "no sample suits it")
 
 
 def _nothing_compared(subject: Subject, check: Check) -> Result:
-    advice = (
-        "a `domain` where it is finite and smooth" if subject.cases else "`cases` that it accepts"
-    )
-    return _failed(subject, check, None, Mismatch(f"nothing was compared; give the op {advice}"))
+    problem = "nothing was compared; give the op a `domain` where it is finite and smooth"
+    return _failed(subject, check, None, Mismatch(problem))
 
 
 def _shrunk(
@@ -149,6 +147,8 @@ def _failed(subject: Subject, check: Check, sample: Sample | None, error: Except
     else:
         problem, expected = "it raised", "a result"
         actual = "; ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+    if subject.needs_cases:
+        problem += "; if the op needs other shapes or attributes, give it `cases`"
     if check.name == "complex" and not subject.declares_dtypes:
         problem += "; if the op is for real input only, say so with `dtypes`"
     call = "" if sample is None else sample.call(op.name)

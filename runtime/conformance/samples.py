@@ -90,10 +90,10 @@ class Sample:
 
     def smaller(self, index: int | None) -> Iterator[Sample]:
         """Candidates for a simpler input that still fails, given where this one did."""
-        if not self.pointwise:
+        if not self.pointwise or any(x.ndim != 1 for x in self.arrays):
             yield from self.each_resized(lambda n: min(n, 1))
             yield from self.each_resized(lambda n: n - 1 if n > 2 else n)
-        elif all(x.ndim == 1 for x in self.arrays) and (count := self.arrays[0].size) > 1:
+        elif (count := self.arrays[0].size) > 1:
             order = np.argsort(np.sum(np.abs(self.arrays), 0, dtype=float), kind="stable")
             singles = [[i] for i in order]
             halves = [order[: count // 2], order[count // 2 :]]

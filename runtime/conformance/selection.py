@@ -52,4 +52,7 @@ def _unregistered(name: str) -> list[Op]:
         except (ModuleNotFoundError, TypeError, ValueError) as error:
             installed = ", ".join(sorted({BUILTIN, *[each.name for each in load_plugins()]}))
             raise LookupError(f"no plugin {name!r} ({error}); installed: {installed}") from None
-    return list(namespace["runtime_ops"]()) if "runtime_ops" in namespace else ops_in(namespace)
+    found = list(namespace["runtime_ops"]()) if "runtime_ops" in namespace else ops_in(namespace)
+    for op in found:
+        op.plugin = op.plugin or name  # for the command that reproduces a failure
+    return found

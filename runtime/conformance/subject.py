@@ -48,6 +48,7 @@ class Subject:
         self.domain = self.checks.domain
         self.is_elementwise = op.kind == "elementwise"
         self.declares_dtypes = self.is_elementwise or op.dtypes is not None
+        self.needs_cases = False
         self.lines: dict[Any, Any] = {}  # numerical derivatives, which several checks share
 
     def call(self, sample: Sample, operands: Sequence[Any] | None = None) -> list[Any]:
@@ -150,7 +151,8 @@ class Subject:
             np.isnan(y).any() for x in samples if self.accepts(x) for y in self.run(x)
         ):
             self.domain = (0.1, 0.9)
-        return [sample.case for sample in samples]
+        self.needs_cases = not samples
+        return [sample.case for sample in samples] or cases[:1]  # which then shows what is wrong
 
     def defines(self, sample: Sample) -> bool:
         """Whether the shape rule and the reference both take `sample`, so that the op must."""
@@ -160,11 +162,19 @@ class Subject:
             return False
 
     def _arity(self) -> int:
-        function = self.op.function or self.op.shape_rule or self.op.kernel.function
-        parameters = inspect.signature(function).parameters.values()
+        """How many operands to try; two more than it names, if it takes any number."""
+        for form in self._rule_forms:
+            if form and not callable(form):
+                return len(form)
+        op = self.op
+        function = op.function or getattr(op.kernel, "function", None)
+        if isinstance(function, np.ufunc):
+            return function.nin
+        if op.function is None and op.shape_rule and not inspect.isfunction(function):
+            function = op.shape_rule
         return sum(
             2 if p.kind is p.VAR_POSITIONAL else p.default is p.empty
-            for p in parameters
+            for p in inspect.signature(function).parameters.values()
             if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)
         )
 
@@ -228,15 +238,21 @@ class Subject:
         groups = itertools.groupby(self.samples, lambda sample: id(sample.case))
         return [next(group) for _, group in groups]
 
-    def has_rule(self, position: int) -> bool:
+    @property
+    def _rule_forms(self) -> list[Any]:
+        """Each is one rule for all inputs, a rule per input, or None."""
         rules = self.op.rules
-        if rules is None or not self.op.differentiable:
-            return self.op.function is not None
         if type(rules) is Partials:
-            forms: list[Any] = [rules.partials]
-        else:
-            forms = [rules.transposes] if type(rules) is Transposes else [rules.jvp, rules.vjp]
-        return any(form and (callable(form) or form[position] is not None) for form in forms)
+            return [rules.partials]
+        if type(rules) is Transposes:
+            return [rules.transposes]
+        return [] if rules is None else [rules.jvp, rules.vjp]
+
+    def has_rule(self, position: int) -> bool:
+        if self.op.rules is None or not self.op.differentiable:
+            return self.op.function is not None
+        forms = filter(None, self._rule_forms)
+        return any(callable(form) or form[position] is not None for form in forms)
 
     def varying(self, sample: Sample) -> list[int]:
         """The positions of the operands to differentiate by. Data that a case fixes stays fixed."""

@@ -77,7 +77,11 @@ def _value(subject: Subject, sample: Sample) -> int:
     return expect_values("the value", sample, actual, subject.truth)
 
 
-@over(lambda subject: subject.samples, essential=True)
+def _lack_of_reference(subject: Subject) -> str:
+    return "" if subject.checks.reference else "with no `reference`, only against its own float64"
+
+
+@over(lambda subject: subject.samples, essential=True, remark=_lack_of_reference)
 def values(subject: Subject, sample: Sample) -> int:
     return _value(subject, sample)
 

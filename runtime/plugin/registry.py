@@ -102,7 +102,7 @@ def register(*new: Op | ExtraKernel, replace: bool = False) -> None:
     A name in use raises. With `replace`, an op takes over the name from one that was itself
     registered here, as when a cell is run again.
     """
-    load_families()
+    load_plugins()
     with _lock:
         for item in new:
             if isinstance(item, ExtraKernel):

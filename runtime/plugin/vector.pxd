@@ -1,0 +1,3 @@
+# What <runtime/vector.h> declares, for kernels in Cython.
+
+from ..core.vector cimport *  # no-cython-lint
