@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,20 +14,23 @@ from ..core.layout import Spec
 from ..core.sizes import common_size
 from ..core.tensor import Tensor, contents, placeholder, snapshot
 from ..plugin.registry import ops
-from .leaves import node_behind, released, results_of
+from .leaves import node_behind, released, results_of, standing_for
 from .replay import replay
 
 Function = Callable[..., Any]
 
 
-def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
-    """`f` mapped over an axis of its arguments, without a loop.
+def vmap(
+    fun: Function, in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
+) -> Function:
+    """`fun` mapped over an axis of its arguments, without a loop.
 
     `in_axes` and `out_axes` give that axis for all arguments and results, or for each, as a prefix
     of their pytrees; None means not mapped. Keyword arguments are mapped over their first axis.
+    `axis_size` is needed only when no argument is mapped.
     """
 
-    @functools.wraps(f, updated=())
+    @standing_for(fun, "vmap")
     def mapped(*args: Any, **kwargs: Any) -> Any:
         values, structure = trees.tree_flatten((args, kwargs))
         prefix = tuple(in_axes) if isinstance(in_axes, list) else in_axes
@@ -42,10 +44,11 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
         def flat(*leaves: Any) -> list[Tensor]:
             nonlocal result
             positional, keywords = structure.unflatten(leaves)
-            result = f(*positional, **keywords)
+            result = fun(*positional, **keywords)
             return results_of(trees.tree_leaves(result), "vmap")
 
-        outputs, batched, size = map_leading(flat, inputs, [axis is not None for axis in axes])
+        has_batch = [axis is not None for axis in axes]
+        outputs, batched, size = map_leading(flat, inputs, has_batch, axis_size)
         placed = []
         for y, varies, axis in zip(outputs, batched, _axes("out_axes", out_axes, result)):
             if axis is None and varies:
@@ -86,15 +89,19 @@ def tiled(x: Tensor, size: Any) -> Tensor:
 
 
 def map_leading(
-    f: Callable[..., Sequence[Tensor | None]], inputs: Sequence[Any], batched: Sequence[bool]
+    f: Callable[..., Sequence[Tensor | None]],
+    inputs: Sequence[Any],
+    batched: Sequence[bool],
+    size: Any = None,
 ) -> tuple[list[Any], list[bool], Any]:
     """Map a flat function over the first axis of the `batched` inputs.
 
     Returns the outputs, which of them have that axis, and its size.
     """
     sizes = tuple(x.shape[0] for x, has_batch in zip(inputs, batched) if has_batch)
+    sizes += () if size is None else (size,)
     if not sizes:
-        raise ValueError("vmap: at least one argument must be mapped")
+        raise ValueError("vmap: at least one argument must be mapped, or axis_size be given")
     size = common_size(sizes, "vmap: the mapped axes have different sizes: {}", sizes)
     values: dict[Any, Any] = {}
     examples = list(inputs)

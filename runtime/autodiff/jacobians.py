@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from ..core import trees
 from ..core.tensor import Tensor
 from ..plugin.registry import ops
 from .batching import vmap
-from .leaves import released
+from .leaves import released, standing_for
 from .transforms import Argnums, Function, Recording, split_arguments
 
 
@@ -25,19 +24,27 @@ def _blocks(sweep: Function, values: list[Tensor], position: int, axis: int) -> 
     return vmap(along, out_axes=axis)(ops.reshape(identity, shape=(x.size, *x.shape)))
 
 
-def _jacobian(name: str, f: Function, argnums: Argnums, has_aux: bool, forward: bool) -> Function:
-    @functools.wraps(f, updated=())
+def _jacobian(
+    name: str, fun: Function, argnums: Argnums, has_aux: bool, holomorphic: bool, allow_int: bool
+) -> Function:
+    forward = name == "jacfwd"
+
+    @standing_for(fun, name)
     def jacobian(*args: Any, **kwargs: Any) -> Any:
-        call = Recording(name, *split_arguments(name, f, argnums, args, kwargs), has_aux)
+        f, primals = split_arguments(name, fun, argnums, args, kwargs)
+        call = Recording(name, f, primals, has_aux, allow_int)
         inputs, outputs = call.inputs, call.outputs
-        if any(x.dtype.kind == "c" for x in (inputs if forward else outputs)):
+        if holomorphic:
+            call.check_holomorphic()
+        elif any(x.dtype.kind == "c" for x in (inputs if forward else outputs)):
             side, other = ("inputs", "jacrev") if forward else ("outputs", "jacfwd")
-            raise TypeError(f"{name}: the {side} must be real; use {other}, jvp or vjp")
+            raise TypeError(f"{name}: the {side} must be real; use {other} or holomorphic=True")
         if forward:
             columns = [_blocks(call.push, inputs, i, -1) for i in range(len(inputs))]
             rows = [[column[j] for column in columns] for j in range(len(outputs))]
         else:
             rows = [_blocks(call.pull, outputs, j, 0) for j in range(len(outputs))]
+            rows = [list(map(ops.conj, row)) for row in rows] if holomorphic else rows
         results = []
         for y, row in zip(outputs, rows):
             blocks = [ops.reshape(block, shape=y.shape + x.shape) for x, block in zip(inputs, row)]
@@ -49,21 +56,29 @@ def _jacobian(name: str, f: Function, argnums: Argnums, has_aux: bool, forward: 
     return jacobian
 
 
-def jacfwd(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The Jacobian of `f`, of shape output + input, in forward mode: best for few inputs."""
-    return _jacobian("jacfwd", f, argnums, has_aux, forward=True)
+def jacfwd(
+    fun: Function, argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
+    """The Jacobian of `fun`, of shape output + input, in forward mode: best for few inputs."""
+    return _jacobian("jacfwd", fun, argnums, has_aux, holomorphic, False)
 
 
-def jacrev(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The Jacobian of `f`, of shape output + input, in reverse mode: best for few outputs."""
-    return _jacobian("jacrev", f, argnums, has_aux, forward=False)
+def jacrev(
+    fun: Function,
+    argnums: Argnums = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+) -> Function:
+    """The Jacobian of `fun`, of shape output + input, in reverse mode: best for few outputs."""
+    return _jacobian("jacrev", fun, argnums, has_aux, holomorphic, allow_int)
 
 
-def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The Jacobian of `f`, of shape output + input. The same as `jacrev`."""
-    return jacrev(f, argnums, has_aux)
+jacobian = jacrev
 
 
-def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The second derivatives of `f`, of shape output + input + input."""
-    return jacfwd(jacrev(f, argnums, has_aux), argnums, has_aux)
+def hessian(
+    fun: Function, argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
+    """The second derivatives of `fun`, of shape output + input + input."""
+    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

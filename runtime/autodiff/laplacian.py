@@ -6,7 +6,6 @@ on that sum once, so a product with weights runs D + 2 times and not 2 D + 1 tim
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
 from ..core.convert import as_tensor, from_data
@@ -15,7 +14,7 @@ from ..core.tensor import Tensor, alias, contents
 from ..plugin.registry import ops
 from ..plugin.rules import Partials, Selected, Transposes
 from .forward import path_to, push_forward, tangent_of
-from .leaves import node_behind, or_zeros
+from .leaves import node_behind, or_zeros, standing_for
 from .rules import filled_like, operands_of, partial_of, plus, push, scaled, times_partial, total_of
 from .transforms import Function, Recording
 
@@ -122,7 +121,7 @@ def laplacian(f: Function) -> Function:
     Points must not depend on each other. Further arguments are passed on to `f`.
     """
 
-    @functools.wraps(f, updated=())
+    @standing_for(f, "laplacian")
     def summed(x: Any, *args: Any, **kwargs: Any) -> Any:
         x = as_tensor(x)
         if not x.ndim or x.dtype.kind != "f":

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.convert import as_tensor
@@ -22,6 +23,13 @@ def fresh_leaf(value: Any, scope: Scope) -> Tensor:
         raise TypeError("cannot differentiate by a bool tensor")
     node.scope = node.scope or scope
     return leaf
+
+
+def standing_for(fun: Any, name: str) -> Callable[[Any], Any]:
+    """A decorator for the function that the transform `name` makes of `fun`."""
+    if not callable(fun):
+        raise TypeError(f"{name}: expected a function, got {fun!r:.60}")
+    return functools.wraps(fun, updated=())
 
 
 def linear_input(like: Tensor, scope: Scope) -> Tensor:
@@ -68,9 +76,11 @@ def matching(value: Any, like: Tensor, what: str) -> Tensor:
         for sizes in zip(tensor.shape, like.shape):
             common_size(sizes, message, tensor.shape, like.shape)
         tensor = ops.broadcast_to(tensor, shape=like.shape)
+    if tensor.dtype is like.dtype:
+        return tensor
     if "biufc".index(tensor.dtype.kind) > max(2, "biufc".index(like.dtype.kind)):
         raise TypeError(f"{what} is {tensor.dtype}, but its value is {like.dtype}")
-    return tensor if tensor.dtype is like.dtype else tensor.astype(like.dtype)
+    return tensor.astype(like.dtype)
 
 
 def check_exact(inputs: Sequence[Tensor], outputs: Sequence[Tensor], name: str) -> None:

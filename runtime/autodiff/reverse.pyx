@@ -5,7 +5,9 @@ from cpython.ref cimport PyObject
 
 from ..core.graph cimport APPLY, PICK, Node, ancestors, is_live, is_open
 from ..core.op cimport Record
-from .rules cimport Cotangent, added, check_integers, cotangent, operands_of, pull, pull_partial
+from .rules cimport (
+    Cotangent, added, check_integers, cotangent, narrowed, operands_of, pull, pull_partial, wide,
+)
 
 import threading
 
@@ -89,7 +91,7 @@ cdef int accumulate(Entry source, Node node, tuple operands, Cotangent g) except
     held = filled_like(operands[0], 0) if source.g is None else source.g.applied()
     total = held if spare else held.__copy__()
     source.g, source.reached = None, True
-    total = node.op.rules.accumulate(total, g.applied(), *operands[:-1], **(node.attrs or {}))
+    total = node.op.rules.accumulate(wide(total), wide(g.applied()), *operands[:-1], **(node.attrs or {}))
     source.g = cotangent(total, None, True)
     return 0
 
@@ -159,6 +161,7 @@ def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False
             entries = None
             while order:
                 entry = order[-1]
+                entry.g = narrowed(entry.g, entry.node.dtype)
                 g = entry.g if entry.each is None else entry.each
                 if not entry.target:
                     entry.g = entry.each = None

@@ -1,3 +1,4 @@
+from ..core.dtypes cimport DType
 from ..core.graph cimport Node
 from ..core.tensor cimport Tensor
 
@@ -11,6 +12,8 @@ cdef class Cotangent:
 
 
 cdef Cotangent cotangent(Tensor value, Tensor mask, bint clean)
+cpdef Tensor wide(Tensor tensor)
+cdef Cotangent narrowed(Cotangent g, DType dtype)
 cdef Cotangent added(Cotangent total, Cotangent term)
 cpdef tuple operands_of(Node node)
 cdef Cotangent pull_partial(

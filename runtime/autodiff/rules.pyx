@@ -11,11 +11,13 @@ from cpython.ref cimport PyObject
 from ..core cimport dtypes
 from ..core.array cimport from_scalar
 from ..core.convert cimport as_tensor
+from ..core.dtypes cimport DType
 from ..core.graph cimport Node
 from ..core.layout cimport Spec
 from ..core.recording cimport outputs_of
 from ..core.tensor cimport Operation, Tensor, constant, handle
 
+from ..core.dtypes import float32
 from ..core.sizes import same_shape
 from ..plugin.registry import ops
 from ..plugin.rules import Partials, Selected, Transposes
@@ -48,14 +50,29 @@ cdef Cotangent cotangent(Tensor value, Tensor mask, bint clean):
     return result
 
 
+cpdef Tensor wide(Tensor tensor):
+    """A half as float32. Anything else stays, as does an operand whose value was not saved."""
+    if not tensor.spec().dtype.is_half or (tensor.array is None and tensor.node.trace is None):
+        return tensor
+    return tensor.astype(float32)
+
+
+cdef Cotangent narrowed(Cotangent g, DType dtype):
+    if g is None or g.value.spec().dtype is dtype:
+        return g
+    return cotangent(g.value.astype(dtype), g.mask, g.clean)
+
+
 cdef Cotangent added(Cotangent total, Cotangent term):
-    """The sum. `total` is given up, and its memory reused if nothing else holds it."""
+    """The sum, for halves in float32. `total` is given up, and its memory reused if nothing holds it."""
     if total is None:
         return term
     cdef Tensor mask = None
     if total.mask is not None and term.mask is not None:
         mask = ops.logical_or(total.mask, term.mask)
     total.applied()
+    if total.value.spec().dtype.is_half:
+        total = cotangent(wide(total.value), None, True)
     # The owner's reference, and the one that Cython holds during the call.
     cdef bint spare = Py_REFCNT(<PyObject*>total) <= 2 and Py_REFCNT(<PyObject*>total.value) == 1
     cdef tuple terms = (total.value, term.applied())
@@ -105,7 +122,12 @@ cpdef object partial_of(object op, dict attrs, tuple operands, Py_ssize_t positi
     rule = op.rules.partials[position]
     if rule is None:
         raise missing_rule(op, position)
-    return rule if type(rule) is int or not callable(rule) else call_rule(op, rule, operands, attrs)
+    if type(rule) is int or not callable(rule):
+        return rule
+    if (<Tensor>operands[position]).spec().dtype.is_half and op.arithmetic != "*":
+        # A slope may be far out of a half's range, and its product with the cotangent within.
+        operands = tuple([tuple([wide(y) for y in x]) if type(x) is tuple else wide(x) for x in operands])
+    return call_rule(op, rule, operands, attrs)
 
 
 cpdef Tensor scaled(Tensor tensor, object factor):
@@ -162,9 +184,7 @@ cdef Cotangent reduced(Cotangent g, Spec spec, bint keep_mask):
     if shape is not spec.shape and not same_shape(shape, spec.shape):
         mask = None if g.mask is None else ops.sum_to(full_mask(g), shape=spec.shape)
         g = cotangent(ops.sum_to(g.applied(), shape=spec.shape), mask, True)
-    if g.value.spec().dtype is not spec.dtype:
-        g = cotangent(g.value.astype(spec.dtype), g.mask, g.clean)
-    return g
+    return narrowed(g, spec.dtype)
 
 
 cdef Cotangent chained(Cotangent g, object partial):

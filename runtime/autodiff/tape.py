@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
 
 from ..core.graph import Node, ancestors, enable_grad, no_grad
 from ..core.tensor import Tensor, off_tape, resolved, tensor_method
+from .batching import vmap
 from .leaves import matching, node_behind, or_zeros, released
 from .reverse import sweep
 from .rules import Cotangent, filled_like
@@ -17,11 +18,22 @@ Tensors = Tensor | Sequence[Tensor]
 
 
 def _tensors(values: Any, what: str) -> list[Tensor]:
-    found = list(values) if isinstance(values, (tuple, list)) else [values]
+    several = isinstance(values, (tuple, list, Iterator, ValuesView))
+    found = list(values) if several else [values]
     for value in found:
         if not isinstance(value, Tensor):
             raise TypeError(f"{what} must be tensors, got {type(value).__name__}")
     return [resolved(value) for value in found]
+
+
+def _inputs(name: str, inputs: Tensors) -> list[Tensor]:
+    tensors = _tensors(inputs, f"{name}: inputs")
+    if not tensors:
+        raise ValueError(f"{name}: inputs cannot be empty")
+    for position, x in enumerate(tensors):
+        if not x.requires_grad:
+            raise RuntimeError(f"{name}: input {position} does not require a gradient")
+    return tensors
 
 
 def _seeds(
@@ -60,18 +72,21 @@ def grad(
     create_graph: bool = False,
     allow_unused: bool | None = None,
     materialize_grads: bool = False,
+    *,
+    is_grads_batched: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs`, weighted by `grad_outputs`, by each of `inputs`.
 
     `create_graph` makes them differentiable in turn, and `retain_graph` keeps what this pass read
     for another. An input that the outputs do not depend on raises, unless `allow_unused` (it gets
-    None) or `materialize_grads` (it gets zeros).
+    None) or `materialize_grads` (it gets zeros). With `is_grads_batched`, the cotangents and the
+    results have a batch axis in front.
     """
+    if is_grads_batched:
+        options = (retain_graph, create_graph, allow_unused, materialize_grads)
+        return vmap(lambda each: grad(outputs, inputs, each, *options))(grad_outputs)
     lenient = bool(allow_unused or materialize_grads)
-    tensors = _tensors(inputs, "autograd.grad: inputs")
-    for position, x in enumerate(tensors):
-        if not x.requires_grad:
-            raise RuntimeError(f"autograd.grad: input {position} does not require a gradient")
+    tensors = _inputs("autograd.grad", inputs)
     keep = create_graph if retain_graph is None else retain_graph
     results = []
     with enable_grad() if create_graph else no_grad():
@@ -107,20 +122,36 @@ def _check_unused(position: int, x: Tensor, roots: list[Node], lenient: bool) ->
 
 def backward(
     tensors: Tensors,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient, weighted by `grad_tensors`, to the `.grad` of each leaf, or of `inputs`."""
+    keep = create_graph if retain_graph is None else retain_graph
+    with enable_grad() if create_graph else no_grad():
+        roots, seeds = _seeds("backward", tensors, grad_tensors, False)
+        if inputs is None:
+            targets = {x: x.owner() for x in ancestors(roots, 0, True) if x.leaf and x.taped}
+        else:
+            targets = {node_behind(x): x for x in _inputs("backward", inputs)}
+        found = sweep(roots, seeds, list(targets), tape=True, free=not keep)
+        for x, g in zip(targets.values(), found):
+            if g is not False and x is not None and x.requires_grad:
+                term, total = _result(g, x, create_graph), x.grad
+                x.grad = term if total is None else total + term
+
+
+def _backward(
+    self: Tensor,
     gradient: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    inputs: Tensors | None = None,
 ) -> None:
-    """Add the gradient, weighted by `gradient`, to the `.grad` of each leaf that it depends on."""
-    keep = create_graph if retain_graph is None else retain_graph
-    with enable_grad() if create_graph else no_grad():
-        roots, seeds = _seeds("backward", tensors, gradient, False)
-        leaves = [node for node in ancestors(roots, 0, True) if node.leaf and node.taped]
-        for node, g in zip(leaves, sweep(roots, seeds, leaves, tape=True, free=not keep)):
-            leaf = node.owner()
-            if g is not False and leaf is not None and leaf.requires_grad:
-                term, total = _result(g, leaf, create_graph), leaf.grad
-                leaf.grad = term if total is None else total + term
+    """Add the gradient, weighted by `gradient`, to the `.grad` of each leaf, or of `inputs`."""
+    backward(self, [gradient], retain_graph, create_graph, inputs=inputs)
 
 
-tensor_method("backward", backward)
+tensor_method("backward", _backward)

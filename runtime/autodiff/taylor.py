@@ -156,19 +156,21 @@ class _Jet(Recording):
         self.terms = [[series.of(y, k + 1) for k in range(len(given))] for y in self.outputs]
 
 
-def jet(f: Function, primals: Sequence[Any], series: Sequence[Sequence[Any]]) -> tuple[Any, Any]:
-    """`f(*primals)` and its derivatives of order 1 to k along a curve, in Taylor mode.
+def jet(fun: Function, primals: Sequence[Any], series: Sequence[Sequence[Any]]) -> tuple[Any, Any]:
+    """`fun(*primals)` and its derivatives of order 1 to k along a curve, in Taylor mode.
 
     `series` holds, for each primal, the curve's derivatives of order 1 to k; None is a true zero.
     The second result has the structure of the first, with a list of k tensors for each leaf.
     """
     if not isinstance(primals, (tuple, list)) or len(primals) != len(series):
         raise TypeError("jet: primals and series must be tuples, with one entry per argument")
+    if not all(isinstance(terms, (tuple, list)) for terms in series):
+        raise TypeError("jet: each entry of series must be a list or tuple, with a term per order")
     lengths = {len(terms) for terms in series}
     if len(lengths) != 1 or not 1 <= max(lengths) <= MOST_ORDERS:
         raise ValueError(
             f"jet: all series must have one length, from 1 to {MOST_ORDERS}; got {sorted(lengths)}"
         )
-    call = _Jet(f, primals, series)
+    call = _Jet(fun, primals, series)
     terms = [[or_zeros(term, y) for term in row] for row, y in zip(call.terms, call.outputs)]
     return call.value(), call.output_tree.unflatten(terms)

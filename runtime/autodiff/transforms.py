@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core import trees
 from ..core.convert import as_tensor
 from ..core.graph import Scope
-from ..core.tensor import Tensor, contents, snapshot
+from ..core.tensor import Tensor, alias, contents, snapshot
 from ..core.tensor import stop_gradient as stop
+from ..plugin.registry import ops
 from .forward import push_forward
-from .leaves import check_exact, fresh_leaf, matching, node_behind, or_zeros, released, results_of
+from .leaves import (
+    check_exact,
+    fresh_leaf,
+    matching,
+    node_behind,
+    or_zeros,
+    released,
+    results_of,
+    standing_for,
+)
 from .reverse import sweep
 from .rules import Cotangent, filled_like
 
@@ -24,24 +33,44 @@ class Recording:
     """One call of `f`, kept so that derivatives can be pushed or pulled through it."""
 
     def __init__(
-        self, name: str, f: Function, primals: Sequence[Any], has_aux: bool = False
+        self,
+        name: str,
+        f: Function,
+        primals: Sequence[Any],
+        has_aux: bool = False,
+        allow_int: bool = False,
     ) -> None:
         self.name = name
         values, self.input_tree = trees.tree_flatten(tuple(primals))
         with Scope() as scope:
-            self.inputs = [fresh_leaf(value, scope) for value in values]
-            result = f(*self.input_tree.unflatten([snapshot(leaf) for leaf in self.inputs]))
+            try:
+                self.inputs = [
+                    alias(x) if allow_int and x.dtype.kind in "biu" else fresh_leaf(x, scope)
+                    for x in map(as_tensor, values)
+                ]
+            except TypeError as error:
+                raise TypeError(f"{name}: {error}") from None
+            result = f(*self.input_tree.unflatten(map(snapshot, self.inputs)))
             if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
                 raise TypeError(f"{name}: with has_aux, the function must return (result, aux)")
             result, aux = result if has_aux else (result, None)
             values, self.output_tree = trees.tree_flatten(result)
             self.outputs = results_of(values, name)
-            check_exact(self.inputs, self.outputs, name)
+            if not allow_int:
+                check_exact(self.inputs, self.outputs, name)
             self.within(scope)
         self.aux = (trees.tree_map(released, aux),) if has_aux else ()
 
     def within(self, scope: Scope) -> None:
         """For a walk that must itself be recorded."""
+
+    def check_holomorphic(self) -> None:
+        for x in (*self.inputs, *self.outputs):
+            if x.dtype.kind != "c":
+                raise TypeError(
+                    f"{self.name}: with holomorphic=True, inputs and outputs must be complex; "
+                    f"got {x.dtype}"
+                )
 
     def value(self) -> Any:
         return self.output_tree.unflatten([released(output) for output in self.outputs])
@@ -50,7 +79,7 @@ class Recording:
         """A user's tangents or cotangents, one per value; None stands for absent."""
         what = f"{self.name}: a {what}"
         try:
-            leaves = structure.flatten_up_to(tree)
+            leaves = _leaves_up_to(structure, tree)
         except ValueError as error:
             raise ValueError(f"{what} must have the structure of its value: {error}") from None
         return [None if x is None else matching(x, y, what) for x, y in zip(leaves, values)]
@@ -69,10 +98,20 @@ class Recording:
         return [or_zeros(g.applied() if g else None, x) for g, x in zip(found, self.inputs)]
 
 
+def _leaves_up_to(structure: Any, tree: Any) -> list[Any]:
+    """What `tree` has at each leaf of `structure`. One None may stand for a whole branch."""
+    if tree is None or structure.is_leaf():
+        return [tree] * structure.num_leaves
+    branches = zip(structure.children(), structure.one_level().flatten_up_to(tree))
+    return [leaf for branch in branches for leaf in _leaves_up_to(*branch)]
+
+
 def split_arguments(
     name: str, f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Function, list[Any]]:
     """`f` as a function of the arguments at `argnums` alone, and those arguments."""
+    if argnums == 0 and len(args) == 1 and not kwargs:
+        return f, [args[0]]
     chosen = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(args) <= i < len(args) for i in chosen):
         raise TypeError(f"{name}: argnums is {argnums}, but got {len(args)} positional argument(s)")
@@ -88,38 +127,55 @@ def split_arguments(
     return partial, [args[i] for i in chosen]
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """A function that returns `f`'s real scalar value and its gradient by the arguments `argnums`.
+def value_and_grad(
+    fun: Function,
+    argnums: Argnums = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+) -> Function:
+    """A function that returns `fun`'s value and its gradient. The options are those of `grad`.
 
-    With `has_aux`, `f` returns (value, aux), and the result is ((value, aux), gradient).
+    With `has_aux`, the result is ((value, aux), gradient).
     """
 
-    @functools.wraps(f, updated=())
+    @standing_for(fun, "grad")
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
-        call = Recording("grad", *split_arguments("grad", f, argnums, args, kwargs), has_aux)
+        f, primals = split_arguments("grad", fun, argnums, args, kwargs)
+        call = Recording("grad", f, primals, has_aux, allow_int)
         if len(call.outputs) != 1 or not call.output_tree.is_leaf():
             raise TypeError(f"grad: the function must return one scalar, got {call.output_tree}")
         (y,) = call.outputs
-        if y.ndim or y.dtype.kind in "bc":
+        if holomorphic:
+            call.check_holomorphic()
+        if y.ndim or (y.dtype.kind in "bc" and not holomorphic):
             raise TypeError(
                 f"grad: the function must return a real scalar, got shape {y.shape} of {y.dtype}; "
                 "sum it, or use vjp or jacobian"
             )
-        gradients = call.input_tree.unflatten(call.pull([filled_like(y, 1)], free=True))
+        found = call.pull([filled_like(y, 1)], free=True)
+        gradients = call.input_tree.unflatten(map(ops.conj, found) if holomorphic else found)
         value = (released(y), *call.aux) if has_aux else released(y)
         return value, gradients[0] if isinstance(argnums, int) else gradients
 
     return with_gradient
 
 
-def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The gradient of the real scalar function `f` by its arguments `argnums`, which are pytrees.
+def grad(
+    fun: Function,
+    argnums: Argnums = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+) -> Function:
+    """The gradient of the real scalar function `fun` by its arguments `argnums`, which are pytrees.
 
-    With `has_aux`, `f` returns (value, aux), and the result is (gradient, aux).
+    With `has_aux`, `fun` returns (value, aux), and the result is (gradient, aux). `holomorphic` gives
+    the complex derivative of a complex function. `allow_int` makes integer and bool inputs constants.
     """
-    both = value_and_grad(f, argnums, has_aux)
+    both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 
-    @functools.wraps(f, updated=())
+    @standing_for(fun, "grad")
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, result = both(*args, **kwargs)
         return (result, value[1]) if has_aux else result
@@ -127,12 +183,12 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     return gradient
 
 
-def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`f(*primals)`, and a function from its cotangent to the tuple of the primals' cotangents.
+def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, and a function from its cotangent to the tuple of the primals' cotangents.
 
     A cotangent of None is absent: a true zero.
     """
-    call = Recording("vjp", f, primals, has_aux)
+    call = Recording("vjp", fun, primals, has_aux)
 
     def pullback(cotangent: Any) -> Any:
         cotangents = call.given(cotangent, call.outputs, call.output_tree, "cotangent")
@@ -142,12 +198,12 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
 
 
 def jvp(
-    f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """`f(*primals)` and its derivative along `tangents`. A tangent of None is a true zero."""
+    """`fun(*primals)` and its derivative along `tangents`. A tangent of None is a true zero."""
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise TypeError("jvp: primals and tangents must be tuples, with one entry per argument")
-    call = Recording("jvp", f, primals, has_aux)
+    call = Recording("jvp", fun, primals, has_aux)
     given = call.given(tuple(tangents), call.inputs, call.input_tree, "tangent")
     return call.value(), call.output_tree.unflatten(call.push(given)), *call.aux
 

@@ -37,9 +37,14 @@ class Attached:
     def astype(self, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
         """`x` converted to `dtype`. Complex to real keeps the real part."""
     def backward(
-        self, /, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+        self,
+        /,
+        gradient: Any = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Any = None,
     ) -> None:
-        """Add the gradient, weighted by `gradient`, to the `.grad` of each leaf that it depends on."""
+        """Add the gradient, weighted by `gradient`, to the `.grad` of each leaf, or of `inputs`."""
     def clip(self, /, min: Any = None, max: Any = None) -> Tensor:
         """x limited to the range from `min` to `max`. On a bound, the gradient goes to x."""
     def conj(self, /) -> Tensor:

@@ -3,6 +3,7 @@
 cimport cython
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.math cimport INFINITY
 
 from .array cimport Array, from_scalar
 from .convert cimport as_operand
@@ -97,6 +98,8 @@ cdef class Op(Record):
                 PyTuple_SET_ITEM(arrays, i, array)
             result = plan.run_reusing(arrays, attrs) if reuse else plan.run(arrays, attrs)
         except (OverflowError, MemoryError) as error:
+            if type(error) is OverflowError and compares_with_int(self, args, plan.dtypes, attrs):
+                return self.dispatch(saturated(args), attrs, False)
             name_error(error, self.name)
             raise
         if tracked:
@@ -112,6 +115,17 @@ cdef inline bint is_spare(object arg) noexcept:
         and Py_REFCNT(<PyObject*>(<Tensor>arg).array) == 1
         and (<Tensor>arg).array.owns_buffer()
     )
+
+
+cdef bint compares_with_int(Op op, tuple args, tuple dtypes, dict attrs) except -1:
+    if not isinstance(op.kernel, Elementwise) or [type(arg) for arg in args].count(int) != 1:
+        return False
+    return op.kernel.select(dtypes, attrs or {})[0][0].kind == "b"
+
+
+cdef tuple saturated(tuple args):
+    """For a comparison, a Python integer that is beyond the other operand's range is as good as infinite."""
+    return tuple([(INFINITY if arg > 0 else -INFINITY) if type(arg) is int else arg for arg in args])
 
 
 cdef dict with_defaults(Op op, dict attrs):
@@ -252,6 +266,8 @@ cdef object trace(Op op, tuple args, dict attrs):
         if len(dtypes) == len(args):
             args = tuple([cast(arg, dtype) for arg, dtype in zip(args, dtypes)])
     except (TypeError, OverflowError) as error:
+        if type(error) is OverflowError and compares_with_int(op, args, dtypes, attrs):
+            return trace(op, saturated(args), attrs)
         name_error(error, op.name)
         raise
     if len(dtypes) != len(args) or must_widen(op, dtypes):

@@ -14,7 +14,7 @@ from .dtypes cimport DType
 from .layout cimport Spec
 
 import functools
-import threading
+import inspect
 
 cdef extern from * nogil:
     """
@@ -214,23 +214,42 @@ class deriving:
         set_recording(*self.former)
 
 
-class _GradMode(threading.local):
-    def __init__(self):
-        self.former = []
+class _GradMode:
+    def __new__(cls, function=None):
+        mode = object.__new__(cls)
+        mode.former = {}  # a stack per thread
+        return mode if function is None else mode(function)
 
     def __enter__(self):
-        self.former.append(set_recording(self.pauses, thread_state().deriving))
+        former = set_recording(self.pauses, thread_state().deriving)
+        self.former.setdefault(<size_t>thread_state(), []).append(former)
 
     def __exit__(self, *error):
-        set_recording(*self.former.pop())
+        cdef list stack = self.former[<size_t>thread_state()]
+        set_recording(*stack.pop())
+        if not stack:
+            del self.former[<size_t>thread_state()]
 
     def __call__(self, function):
-        @functools.wraps(function)
         def wrapped(*args, **kwargs):
             with self:
                 return function(*args, **kwargs)
 
-        return wrapped
+        def stepped(*args, **kwargs):
+            generator = function(*args, **kwargs)
+            resume, received = generator.send, None
+            while True:
+                try:
+                    with self:
+                        item = resume(received)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, received = generator.send, (yield item)
+                except BaseException as error:
+                    resume, received = generator.throw, error
+
+        return functools.wraps(function)(stepped if inspect.isgeneratorfunction(function) else wrapped)
 
 
 class no_grad(_GradMode):

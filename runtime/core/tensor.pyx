@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from .sizes import Size, same_shape
+from .sizes import Size, require, same_shape
 
 cdef extern from "Python.h":
     """
@@ -112,11 +112,11 @@ cdef object update(int slot, Tensor tensor, object other):
             f"{OPERATORS[slot].strip('_')} in place: the result is {new.dtype}, which the {old.dtype} "
             "target cannot hold; cast the target first"
         )
-    if not same_shape(new.shape, old.shape) and new.shape != old.shape:
-        raise ValueError(
-            f"{OPERATORS[slot].strip('_')} in place: the result has shape {new.shape}, "
-            f"and the target {old.shape}"
-        )
+    if new.shape is not old.shape and not same_shape(new.shape, old.shape):
+        message = OPERATORS[slot].strip("_") + " in place: the result has shape {}, and the target {}"
+        require(len(new.shape) == len(old.shape), message, new.shape, old.shape)
+        for have, want in zip(new.shape, old.shape):
+            require(have == want, message, new.shape, old.shape)
     assign(target, result if new.dtype is old.dtype else operators[ASTYPE](result, old.dtype))
     return tensor
 
@@ -313,6 +313,12 @@ cdef class Tensor:
         target = assignable(self)
         assign(target, operators[SETITEM](target, index, value))
 
+    def __delitem__(self, index):
+        raise TypeError("the elements of a tensor cannot be deleted")
+
+    def __contains__(self, value):
+        return bool((self == value).sum()) if isinstance(value, OPERANDS) else False
+
     def __richcmp__(self, other, int comparison):
         return binary(LT + comparison, self, other)
 
@@ -381,6 +387,15 @@ cdef class Tensor:
 
     def __imod__(self, other):
         return update(MOD, self, other)
+
+    def __divmod__(self, other):
+        return (self // other, self % other) if isinstance(other, OPERANDS) else NotImplemented
+
+    def __rdivmod__(self, other):
+        return (other // self, other % self) if isinstance(other, OPERANDS) else NotImplemented
+
+    def __round__(self, decimals=None):
+        return round(only_element(self, "round()")) if decimals is None else self.round(decimals)
 
     def __pow__(self, other):
         return binary(POW, self, other)
