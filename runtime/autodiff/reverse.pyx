@@ -96,8 +96,8 @@ cdef int accumulate(Entry source, Node node, tuple operands, Cotangent g) except
     return 0
 
 
-cdef int step(Entry entry, object g, bint free, bint tape) except -1:
-    """Pass a node's cotangent on to its inputs."""
+cdef int step(Entry entry, object g, bint spare, bint free, bint tape) except -1:
+    """Pass a node's cotangent on to its inputs. `spare` says that no one else holds it."""
     cdef Node node = entry.node
     cdef Entry source = entry.inputs[0]
     cdef Py_ssize_t i
@@ -128,11 +128,21 @@ cdef int step(Entry entry, object g, bint free, bint tape) except -1:
     if type(rules) is Transposes and rules.accumulate is not None and source is not None:
         if (<Cotangent>g).mask is None or not source.wants_mask:
             return accumulate(source, node, operands, g)
-    wanted = tuple([source is not None for source in entry.inputs])
-    masks = tuple([source is not None and source.wants_mask for source in entry.inputs])
-    for source, result in zip(entry.inputs, pull(node.op, node.attrs, operands, g, wanted, masks)):
+    cdef bint overwrite = (
+        spare and type(rules) is Transposes and rules.overwrite is not None and source is not None
+        and ((<Cotangent>g).mask is None or not source.wants_mask)
+    )
+    sources = (None,) + entry.inputs[1:] if overwrite else entry.inputs
+    wanted = tuple([source is not None for source in sources])
+    masks = tuple([source is not None and source.wants_mask for source in sources])
+    for source, result in zip(sources, pull(node.op, node.attrs, operands, g, wanted, masks)):
         if source is not None:
             give(source, result)
+    if overwrite:
+        value = (<Cotangent>g).applied()
+        value = value if Py_REFCNT(<PyObject*>value) == 2 else value.__copy__()  # ours and the cotangent's
+        value = rules.overwrite(value, *operands[:-1], **(node.attrs or {}))
+        give(entry.inputs[0], cotangent(value, None, True))
     return 0
 
 
@@ -166,7 +176,7 @@ def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False
                 if not entry.target:
                     entry.g = entry.each = None
                 if entry.inputs is not None and g is not None:
-                    step(entry, g, free, tape)
+                    step(entry, g, Py_REFCNT(<PyObject*>g) == 1, free, tape)
                 elif entry.inputs is not None and entry.reached:
                     for source in entry.inputs:
                         if source is not None:

@@ -17,12 +17,16 @@ from .tensor cimport Tensor, alias, constant, new_tensor, node_of
 
 from .kernels import Elementwise, View
 from .tensor import placeholder
+from .windows import GeneralPlan
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
 
 # What a Python scalar stands as in a plan's key.
 cdef DType WEAK_FLOAT = as_dtype(float), WEAK_INT = as_dtype(int)
+
+# What stands for the attributes in the key of a plan that serves all their values.
+cdef dict ANY_ATTRS = {"": None}
 
 # For each device but the CPU, `plan(op, layouts, output specs, attrs)`.
 PLANNERS = {}
@@ -84,8 +88,10 @@ cdef class Op(Record):
         tracked &= self.differentiable
         cdef Plan plan = find_plan(self, layouts, attrs)
         if plan is None:
+            plan = find_plan(self, layouts, ANY_ATTRS)
+        if plan is None:
             plan = make_plan(self, layouts, attrs)
-            remember_plan(plan, self, layouts, attrs)
+            remember_plan(plan, self, layouts, ANY_ATTRS if isinstance(plan, GeneralPlan) else attrs)
         if not plan.runnable or (tracked and plan.needs_casts):
             return with_casts(self, args, attrs, plan.dtypes)
         reuse = reuse and is_spare(args[0]) and not (tracked and reads_input(needed_values(self, args), 0))

@@ -6,6 +6,7 @@ blocks and other devices need to know of it. Strides and offsets here count elem
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,11 +18,15 @@ from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_la
 from .loop import Loop, PythonLoop
 from .plans import CASTS, AssemblyPlan, FunctionPlan, Plan, StepPlan, ViewPlan, copy_step
 from .reduction import Reduction
+from .routines import RoutinePlan
 from .step import Step
 from .stretch import Stretch
+from .windows import WindowPlan, WindowUpdatePlan, window
 
 Strides = tuple[int, ...]
 Attrs = dict[str, Any]
+
+ELEMENTS_PER_PART, MOST_PARTS = 1 << 15, 64
 
 
 class Kernel:
@@ -155,6 +160,18 @@ class View(Kernel):
         return view
 
 
+class Window(View):
+    """The view that the attribute `index` chooses; see `windows`."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda shape, strides, result, index: window(shape, strides, index)[::2])
+
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
+        return WindowPlan()
+
+
 @dataclass(frozen=True)
 class Reduce(Kernel):
     """A reduction by the associative elementwise op `combine`, in any order.
@@ -245,16 +262,37 @@ class Assemble(Kernel):
         dtype = outputs[0].dtype
         result = make_layout(dtype, outputs[0].shape)
         windows = self.windows(result.shape, result.strides, [x.shape for x in inputs], **attrs)
-        steps: list[tuple[Step, int]] = []
-        for i, (x, (offset, strides)) in enumerate(zip(inputs, windows)):
-            if i and self.combine is not None:
-                _, loop = self.combine.kernel.select((dtype, dtype), {})
-                itemsizes = [dtype.itemsize] * 3
-                axes = nest(x.shape, [x.strides, strides, strides], itemsizes)
-                steps.append((Stretch(op.name, axes, 2, 3, itemsizes, [(loop, (1, 0, 2))]), offset))
-            else:
-                steps.append((copy_step(op.name, dtype, x.shape, x.strides, strides), offset))
+        steps = [
+            (self.step(op.name, x, strides, self.combine if i else None), offset)
+            for i, (x, (offset, strides)) in enumerate(zip(inputs, windows))
+        ]
         return AssemblyPlan(result, steps, self.overlay)
+
+    @staticmethod
+    def step(name: str, x: Layout, strides: Strides, combine: Any) -> Step:
+        """What puts `x` into a window that has `strides`."""
+        if combine is None:
+            return copy_step(name, x.dtype, x.shape, x.strides, strides)
+        _, loop = combine.kernel.select((x.dtype, x.dtype), {})
+        itemsizes = [x.dtype.itemsize] * 3
+        axes = nest(x.shape, [x.strides, strides, strides], itemsizes)
+        return Stretch(name, axes, 2, 3, itemsizes, [(loop, (1, 0, 2))])
+
+
+class WindowUpdate(Assemble):
+    """The first input, with the second in the window that the attribute `index` chooses."""
+
+    def __init__(self, combine: Any = None) -> None:
+        def windows(shape: Strides, strides: Strides, shapes: Any, index: Any) -> Any:
+            return [(0, strides), window(shape, strides, index)[::2]]
+
+        super().__init__(windows, True, combine)
+
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
+        step_for = functools.partial(self.step, op.name, inputs[1], combine=self.combine)
+        return WindowUpdatePlan(step_for)
 
 
 @dataclass(frozen=True)
@@ -272,3 +310,28 @@ class Function(Kernel):
     def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
         chosen = self.extras.get(inputs[0].dtype, self) if inputs else self
         return FunctionPlan(chosen.function, outputs, chosen.label or op.label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Routine(Function):
+    """A `Function` with a compiled stand-in on the CPU, which works on whole, contiguous operands.
+
+    `choose(*layouts, **attrs)` gives None where there is no stand-in. Else it gives a capsule of
+    `int routine(char** data, const int64_t* sizes, int64_t part, int64_t parts)`, and the `sizes`.
+    `data` points to the inputs and then the output. With `updates`, the output starts as the first
+    input and takes its place, and there is one part. After a status other than 0, `function` is
+    called to raise the error.
+    """
+
+    choose: Callable[..., tuple[Any, Sequence[int]] | None]
+    updates: bool = False
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
+        general = super().plan(op, inputs, outputs, attrs)
+        result = make_layout(outputs[0].dtype, outputs[0].shape)
+        work = inputs[-1].size if self.updates else result.size
+        chosen = self.choose(*inputs, **attrs) if work else None
+        if chosen is None:
+            return general
+        parts = min(work // ELEMENTS_PER_PART, 1 if self.updates else MOST_PARTS)
+        return RoutinePlan(*chosen, parts, result, self.updates, general)

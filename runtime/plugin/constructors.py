@@ -96,6 +96,7 @@ def linear(
     *,
     joint: bool = True,
     accumulate: Rule | None = None,
+    overwrite: Rule | None = None,
     passes_masks: bool = False,
     batch: Batch = None,
     dtypes: Sequence[Any] | None = None,
@@ -112,11 +113,13 @@ def linear(
         factors of a product arrive conjugated.
     accumulate: `rule(total, g, *inputs, **attrs)` adds the first input's transpose to `total`,
         which it may reuse, for an op whose transpose touches few elements.
+    overwrite: `rule(g, *inputs, **attrs)` is the first input's transpose once more, for when it may
+        reuse `g`, for an op that changes few elements.
     passes_masks: the op only moves or adds elements, and its transpose works on bools too; what a
         `where` did not select then stays exactly 0 through it.
     The other arguments are those of `custom`.
     """
-    rules = Transposes(transpose, joint, accumulate, passes_masks, batch)
+    rules = Transposes(transpose, joint, accumulate, passes_masks, batch, overwrite)
     return _shaped(name, "linear", kernel, shape, rules, dtypes, promote, cuda, doc, checks)
 
 

@@ -44,6 +44,7 @@ class Transposes:
     accumulate: Rule | None
     passes_masks: bool
     batch: Batch
+    overwrite: Rule | None = None
 
     def reads(self) -> tuple[int, ...]:
         if callable(self.transposes):

@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+from typing import Any
+
+from .layout import Layout
+from .plans import Plan
+
+class RoutinePlan(Plan):
+    def __init__(
+        self,
+        capsule: Any,
+        sizes: Sequence[int],
+        parts: int,
+        layout: Layout,
+        updates: bool,
+        fallback: Plan,
+    ) -> None: ...

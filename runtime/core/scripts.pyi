@@ -1,0 +1,7 @@
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+def replayed(function: _Function) -> _Function:
+    """For a function whose choice of ops follows from its tensors' specs and its other arguments."""
