@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy.exceptions import AxisError
 
-from runtime.plugin import Size
+from runtime.plugin import Size, require
 
 Axes = int | Sequence[int] | None
 
@@ -52,3 +52,12 @@ def as_shape(name: str, shape: Any) -> tuple[Any, ...]:
     if not isinstance(shape, (tuple, list)):
         shape = tuple(shape) if getattr(shape, "ndim", 0) else (shape,)
     return tuple([size if type(size) is int else as_size(name, size) for size in shape])
+
+
+def require_same(
+    first: Sequence[Any], second: Sequence[Any], message: str, *details: Any, **error: Any
+) -> None:
+    """`require` that two shapes are equal."""
+    require(len(first) == len(second), message, *details, **error)
+    for a, b in zip(first, second):
+        require(a == b, message, *details, **error)

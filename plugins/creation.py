@@ -13,16 +13,15 @@ from runtime.plugin import (
     NativeLibrary,
     Op,
     Size,
-    Spec,
     Tensor,
     as_dtype,
     as_tensor,
-    custom,
     elementwise,
     from_data,
     hookimpl,
     linear,
     ops_in,
+    replayed,
     shared_with,
     snapshot,
     tensor_method,
@@ -30,7 +29,10 @@ from runtime.plugin import (
 
 from .axes import as_shape
 
-__all__ = ["asarray", "astype", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "array", "asarray", "astype", "copy", "empty", "empty_like", "full", "full_like", "ones",
+    "ones_like", "zeros", "zeros_like",
+]  # fmt: skip
 
 _casts = NativeLibrary("runtime_plugins.native.casts").cast
 
@@ -49,13 +51,6 @@ _copy = elementwise(
     [1],
     arithmetic="copy",
     reference=np.copy,
-)
-_iota = custom(
-    "iota",
-    lambda size: np.arange(size),
-    lambda size: Spec((size,), "int64"),
-    differentiable=False,
-    cases=[Case(size=0), Case(size=5)],
 )
 
 
@@ -94,38 +89,78 @@ def asarray(
     return x.requires_grad_() if requires_grad else x
 
 
+def array(
+    obj: Any, /, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
+    """`asarray` that always gives a new tensor."""
+    return asarray(obj, dtype, device=device, copy=True, requires_grad=requires_grad)
+
+
+def copy(x: Any, /) -> Tensor:
+    """A tensor that later updates of `x` leave alone. No memory is copied until one is updated."""
+    return snapshot(as_tensor(x))
+
+
+def filled(value: Any, like: Tensor, shape: tuple[Any, ...], dtype: Any = None) -> Tensor:
+    """One value throughout, without using memory, by default in the dtype of `like`."""
+    return rt.ops.broadcast_to(_scalar(value, dtype or like.dtype, like.device), shape=shape)
+
+
+@replayed
+def _scalar(value: Any, dtype: Any, device: Any) -> Tensor:
+    return asarray(value, dtype, device=device)
+
+
+@replayed
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor of `shape` that holds `fill_value` throughout."""
-    value = asarray(fill_value, dtype, device=device)
+    value = _scalar(fill_value, dtype, device)
     return _copy(rt.ops.broadcast_to(value, shape=as_shape("full", shape)))
 
 
+@replayed
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor of zeros."""
     return full(shape, 0, dtype or rt.float64, device=device)
 
 
+@replayed
 def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor of ones."""
     return full(shape, 1, dtype or rt.float64, device=device)
 
 
+@replayed
 def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """`full` with the shape of `x`, and by default its dtype and device."""
     x = as_tensor(x)
     return full(x.shape, fill_value, dtype or x.dtype, device=device or x.device)
 
 
+@replayed
 def zeros_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """`zeros` with the shape of `x`, and by default its dtype and device."""
     return full_like(x, 0, dtype, device=device)
 
 
+@replayed
 def ones_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     """`ones` with the shape of `x`, and by default its dtype and device."""
     return full_like(x, 1, dtype, device=device)
 
 
+def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """A tensor to be filled in. It holds zeros, so that a result never depends on old memory."""
+    return zeros(shape, dtype, device=device)
+
+
+def empty_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+    """`empty` with the shape of `x`, and by default its dtype and device."""
+    return zeros_like(x, dtype, device=device)
+
+
+tensor_method("copy", copy)
+tensor_method("clone", copy)
 tensor_method("__astype__", astype)
 tensor_method("astype", astype)
 tensor_method("to_device", _to_device)

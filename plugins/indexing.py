@@ -1,205 +1,181 @@
-"""Reading and assigning through integers, slices, `None` and `...`.
+"""What stands between the brackets, read as NumPy reads it.
 
-The ops' attribute `index` has an entry per axis, counted from the end: an integer, a slice as
-(start, stop, step), or None for a new axis. Bounds may be unknown sizes.
+Slices and new axes open a window. Integer arrays and masks become one index over adjacent axes of
+that window, which `gather` reads and `scatter_set` writes.
 """
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import runtime as rt
 from runtime.plugin import (
-    Assemble,
-    Case,
-    Op,
-    Size,
-    Spec,
     Tensor,
-    View,
     as_tensor,
-    common_size,
-    derive,
-    hookimpl,
+    basic_index,
     is_known,
-    linear,
-    ops_in,
-    require,
-    same_shape,
+    replayed,
     tensor_method,
 )
 
-from . import arithmetic
-from .axes import as_size
+from .axes import require_same
+from .lookups import flat_index, gather, rows_shape, scatter_set
+from .shaping import stretched
+from .slicing import get_slice, set_slice
 
 __all__: list[str] = []
 
-WHOLE = (None, None, None)
-Ints = tuple[int, ...]
-Index = tuple[Any, ...]
+
+class Selection(NamedTuple):
+    window: tuple[Any, ...] | None  # the attribute `index` of `slice`, unless that takes everything
+    order: tuple[int, ...] | None  # of the window's axes, if the indexed ones must move together
+    axes: tuple[int, int]
+    flat: Tensor
 
 
-def _slice_length(size: int, start: int | None, stop: int | None, step: int | None) -> int:
-    return len(range(size)[start:stop:step])
+def as_index(value: Any, like: Tensor) -> Tensor:
+    """Indices or a mask, on the device of `like`."""
+    index = as_tensor(value)
+    if isinstance(value, (list, tuple)) and not index.size:
+        index = index.astype(rt.int64)
+    return index if isinstance(value, Tensor) else index.to_device(like.device)
 
 
-def _indexed_shape(shape: tuple[Any, ...], index: Index) -> tuple[Any, ...]:
-    axis = len(shape) - len(index) + sum([entry is None for entry in index])
-    result = list(shape[:axis])
-    for entry in index:
-        if entry is None:
-            result.append(1)
-            continue
-        size = shape[axis]
-        if type(entry) is not tuple:
-            message = "index {} is out of range for axis {} of size {}"
-            require((entry >= -size) & (entry < size), message, entry, axis, size, error=IndexError)
-        else:
-            whole = entry[0] is None and entry[1] is None and entry[2] is None
-            result.append(size if whole else derive(_slice_length, size, *entry))
-        axis += 1
-    return tuple(result)
+def as_update(value: Any, x: Tensor, shape: tuple[Any, ...]) -> Tensor:
+    """What is assigned to a part of `x` that has `shape`."""
+    update = rt.asarray(value, x.dtype, device=None if isinstance(value, Tensor) else x.device)
+    while update.ndim > len(shape) and is_known(update.shape[0], 1):
+        update = update[0]
+    return stretched(update, shape)
 
 
-def _window(shape: Ints, strides: Ints, index: Index) -> tuple[int, Ints]:
-    axis = len(shape) - len(index) + index.count(None)
-    offset, result = 0, list(strides[:axis])
-    for entry in index:
-        if entry is None:
-            result.append(0)
-            continue
-        if type(entry) is tuple:
-            chosen = range(shape[axis])[entry[0] : entry[1] : entry[2]]
-            offset += chosen.start * strides[axis] if chosen else 0
-            result.append(chosen.step * strides[axis] if len(chosen) > 1 else 0)
-        else:
-            offset += entry % shape[axis] * strides[axis]
-        axis += 1
-    return offset, tuple(result)
+def _is_basic(entry: Any) -> bool:
+    return entry is None or entry is Ellipsis or type(entry) is slice
 
 
-def _windows(shape: Ints, strides: Ints, shapes: Any, index: Index) -> list[tuple[int, Ints]]:
-    return [(0, strides), _window(shape, strides, index)]
+def _as_array(entry: Any, x: Tensor) -> Tensor:
+    message = "expected integers, slices, None, ..., or arrays of integers or bools"
+    try:
+        array = as_index(entry, x)
+    except (TypeError, ValueError):
+        raise IndexError(f"index: {message}, got {entry!r:.60}") from None
+    if array.dtype.kind not in "biu":
+        raise IndexError(f"index: {message}, got {array.dtype}")
+    return array
 
 
-def _updated_spec(x: Spec, update: Spec, index: Index) -> Spec:
-    shape, message = _indexed_shape(x.shape, index), "cannot put shape {} into a part of shape {}"
-    require(len(shape) == update.ndim, message, update.shape, shape)
-    for sizes in zip(shape, update.shape):
-        common_size(sizes, message, update.shape, shape)
-    return Spec(x.shape, x.dtype)
+def _true_places(entry: Any, mask: Tensor, sizes: tuple[Any, ...]) -> Tensor:
+    message = "index: a mask of shape {} does not match the sizes {}"
+    require_same(mask.shape, sizes, message, mask.shape, sizes, error=IndexError)
+    if isinstance(entry, (bool, np.bool_, np.ndarray)):  # known even in a trace
+        return as_index(np.flatnonzero(entry), mask)
+    return rt.ops.flatnonzero(mask)
 
 
-def _numpy_index(index: Index) -> Index:
-    return (..., *[slice(*entry) if type(entry) is tuple else entry for entry in index])
+def _layout(x: Tensor, key: Any) -> tuple[Any, list[tuple[int, Any, Tensor, range]]]:
+    """The window; and per array its place in `key`, it as given and as a tensor, and its axes."""
+    entries = key if type(key) is tuple else (key,)
+    arrays = {i: _as_array(entry, x) for i, entry in enumerate(entries) if not _is_basic(entry)}
+    widths = [int(type(entry) is slice) for entry in entries]
+    for i, array in arrays.items():
+        widths[i] = array.ndim if array.dtype is rt.bool else 1
+    basic, found, axis = [], [], 0
+    for i, (entry, width) in enumerate(zip(entries, widths)):
+        if i in arrays:
+            found.append((i, entry, arrays[i], range(axis, axis + width)))
+        basic += [slice(None)] * width if i in arrays else [entry]
+        axis += x.ndim - sum(widths) if entry is Ellipsis else 1 if entry is None else width
+    window = basic_index(x, tuple(basic))
+    assert window is not None
+    whole = all(entry is not None and all(bound is None for bound in entry) for entry in window)
+    return None if whole else window, found
 
 
-def _set_reference(x: Any, update: Any, index: Index) -> Any:
-    result = x.copy()
-    result[_numpy_index(index)] = update
-    return result
+def _selection(x: Tensor, window: Any, found: list[Any]) -> Selection:
+    shape = x.shape if window is None else get_slice(x, index=window).shape
+    indices, sizes, chosen = [], [], []
+    for _, entry, array, axes in found:
+        own = shape[axes.start : axes.stop]
+        indices.append(_true_places(entry, array, own) if array.dtype is rt.bool else array)
+        sizes.append(math.prod(own))
+        chosen += axes
+    flat = indices[0]
+    if len(indices) > 1:
+        try:
+            spread = rt.broadcast_arrays(*indices)
+        except ValueError:
+            shapes = [index.shape for index in indices]
+            raise IndexError(f"index: arrays of shapes {shapes} do not broadcast") from None
+        flat = flat_index(*spread, sizes=tuple(sizes), wrap=True, caller="index")
+    if found[-1][0] - found[0][0] < len(found):
+        return Selection(window, None, (found[0][3].start, found[-1][3].stop), flat)
+    order = (*chosen, *[axis for axis in range(len(shape)) if axis not in chosen])
+    return Selection(window, order, (0, len(chosen)), flat)
 
 
-def _add_reference(x: Any, update: Any, index: Index) -> Any:
-    return _set_reference(x, x[_numpy_index(index)] + update, index)
+def _table(x: Tensor, selection: Selection) -> Tensor:
+    x = x if selection.window is None else get_slice(x, index=selection.window)
+    return x if selection.order is None else rt.ops.permute_dims(x, axes=selection.order)
 
 
-def _zeros(like: Tensor, shape: tuple[Any, ...]) -> Tensor:
-    return rt.ops.broadcast_to(rt.asarray(0, like.dtype, device=like.device), shape=shape)
+@replayed
+def _read(x: Tensor, key: Any) -> Tensor:
+    selection = _selection(x, *_layout(x, key))
+    return gather(_table(x, selection), selection.flat, axes=selection.axes, batch=0)
 
 
-def _set_transpose(g: Tensor, x: Tensor, update: Tensor, index: Index) -> Tensor:
-    return _set_slice(g, _zeros(g, update.shape), index=index)
+def _masked(x: Tensor, mask: Tensor, axes: range, value: Tensor) -> Tensor:
+    """An assignment whose value is the same wherever the mask is true, which a trace can follow."""
+    shape, message = x.shape, "index: a mask of shape {} does not match the sizes {}"
+    own, before, after = shape[axes.start : axes.stop], shape[: axes.start], shape[axes.stop :]
+    require_same(mask.shape, own, message, mask.shape, own, error=IndexError)
+    update = as_update(value, x, (*before, 1, *after)).reshape(*before, *[1] * len(own), *after)
+    return rt.where(mask.reshape(*own, *[1] * len(after)), update, x)
 
 
-_UPDATES = [Case((4, 5), (2,), index=(1, (4, 0, -2))), Case((3,), (), index=(-1,))]
-
-_slice: Op = linear(
-    "slice",
-    View(lambda shape, strides, result, index: _window(shape, strides, index)),
-    lambda x, index: Spec(_indexed_shape(x.shape, index), x.dtype),
-    [lambda g, x, index: _set_slice(_zeros(g, x.shape), g, index=index)],
-    accumulate=lambda total, g, x, index: _add_slice.reusing(total, g, index=index),
-    passes_masks=True,
-    batch="leading",
-    reference=lambda x, index: x[_numpy_index(index)],
-    cases=[Case((4, 5), index=(1, None, (4, 0, -2))), Case((3, 4), index=((1, None, None), WHOLE))],
-)
-_set_slice: Op = linear(
-    "set_slice",
-    Assemble(_windows, overlay=True),
-    _updated_spec,
-    [_set_transpose, lambda g, x, update, index: _slice(g, index=index)],
-    promote=lambda x, update: (x, x),
-    passes_masks=True,
-    batch="leading",
-    reference=_set_reference,
-    cases=_UPDATES,
-)
-_add_slice: Op = linear(
-    "add_slice",
-    Assemble(_windows, overlay=True, combine=arithmetic.add),
-    _updated_spec,
-    [lambda g, x, update, index: g, lambda g, x, update, index: _slice(g, index=index)],
-    promote=lambda x, update: (x, x),
-    passes_masks=True,
-    batch="leading",
-    reference=_add_reference,
-    cases=_UPDATES,
-)
+def _write(x: Tensor, key: Any, value: Any) -> Tensor:
+    window, found = _layout(x, key)
+    value = rt.asarray(value, x.dtype, device=None if isinstance(value, Tensor) else x.device)
+    _, _, mask, axes = found[0]
+    if len(found) == 1 and mask.dtype is rt.bool:
+        part = x if window is None else get_slice(x, index=window)
+        later = part.ndim - axes.stop
+        if value.ndim <= later or is_known(value.shape[-1 - later], 1):
+            result = _masked(part, mask, axes, value)
+            return result if window is None else set_slice(x, result, index=window)
+        del part
+    selection = _selection(x, window, found)
+    table = _table(x, selection)
+    rows = as_update(value, x, rows_shape(table.shape, selection.flat.shape, selection.axes))
+    table = scatter_set.reusing(table, selection.flat, rows, axes=selection.axes, batch=0)
+    if selection.order is not None:
+        table = rt.permute_dims(table, [selection.order.index(i) for i in range(table.ndim)])
+    return table if window is None else set_slice.reusing(x, table, index=window)
 
 
-def _bound(value: Any) -> Any:
-    return value if value is None or type(value) is int else as_size("index", value)
-
-
-def basic_index(x: Tensor, key: Any) -> Index:
-    """The attribute `index` for what stands between the brackets."""
-    index: list[Any] = []
-    free, gap = x.ndim, None
-    for entry in key if type(key) is tuple else (key,):
-        if entry is Ellipsis:
-            if gap is not None:
-                raise IndexError("an index can have only one ellipsis")
-            gap = len(index)
-            continue
-        if type(entry) is slice:
-            entry = (_bound(entry.start), _bound(entry.stop), _bound(entry.step))
-            if entry[2] is not None:
-                require(entry[2] != 0, "slice: the step cannot be 0")
-        elif entry is not None and type(entry) is not int and type(entry) is not Size:
-            if not isinstance(entry, np.integer):
-                raise IndexError(f"cannot index by {entry!r:.60}")
-            entry = int(entry)
-        index.append(entry)
-        free -= entry is not None
-    if free < 0:
-        raise IndexError(f"slice: {x.ndim - free} indices are too many for shape {x.shape}")
-    gap = len(index) if gap is None else gap
-    return (*index[:gap], *[WHOLE] * free, *index[gap:])
+def _is_plain(key: Any, x: Tensor) -> bool:
+    """Whether `key` is one array of integers: the commonest index that is not basic."""
+    is_array = type(key) is Tensor or (type(key) is np.ndarray and x.device == "cpu")
+    return is_array and key.dtype.kind == "i" and x.ndim > 0
 
 
 def _getitem(x: Tensor, key: Any) -> Tensor:
-    return _slice(x, index=basic_index(x, key))
+    index = basic_index(x, key)
+    if index is not None:
+        return get_slice(x, index=index)
+    return gather(x, key, axes=(0, 1), batch=0) if _is_plain(key, x) else _read(x, key)
 
 
 def _setitem(x: Tensor, key: Any, value: Any) -> Tensor:
     index = basic_index(x, key)
-    shape = _indexed_shape(x.shape, index)
-    update = as_tensor(value) if isinstance(value, Tensor) else rt.asarray(value, x.dtype)
-    while update.ndim > len(shape) and is_known(update.shape[0], 1):
-        update = update[0]
-    if not same_shape(update.shape, shape):
-        update = rt.ops.broadcast_to(update, shape=shape)
-    return _set_slice.reusing(x, update, index=index)
+    if index is None:
+        return _write(x, key, value)
+    update = as_update(value, x, get_slice(x, index=index).shape)
+    return set_slice.reusing(x, update, index=index)
 
 
 tensor_method("__getitem__", _getitem)
 tensor_method("__setitem__", _setitem)
-
-
-@hookimpl
-def runtime_ops() -> list[Op]:
-    return ops_in(globals())

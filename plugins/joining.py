@@ -19,17 +19,22 @@ from runtime.plugin import (
     as_tensor,
     common_dtype,
     common_size,
+    derive,
     hookimpl,
     linear,
     ops_in,
+    replayed,
     require,
     stack_nested,
 )
 
-from .axes import as_size, from_end
-from .indexing import WHOLE
+from .axes import as_size, from_end, require_same
+from .slicing import WHOLE, along, get_slice
 
-__all__ = ["concat", "concatenate", "split", "stack"]
+__all__ = [
+    "append", "array_split", "column_stack", "concat", "concatenate", "hstack", "split", "stack",
+    "unstack", "vstack",
+]  # fmt: skip
 
 
 def _concat_spec(*specs: Spec, axis: int) -> Spec:
@@ -49,8 +54,7 @@ def _windows(shape: Any, strides: Any, shapes: Sequence[Any], axis: int) -> list
 
 
 def _parts(x: Tensor, bounds: Sequence[Any], axis: int) -> list[Tensor]:
-    rest = (WHOLE,) * (-axis - 1)
-    return [rt.ops.slice(x, index=((a, b, None), *rest)) for a, b in itertools.pairwise(bounds)]
+    return [along(x, axis, start, stop) for start, stop in itertools.pairwise(bounds)]
 
 
 def _concat_transpose(g: Tensor, *inputs: Tensor, axis: int) -> list[Tensor]:
@@ -77,6 +81,7 @@ def _tensors(name: str, arrays: Sequence[Any]) -> list[Tensor]:
     return tensors
 
 
+@replayed
 def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Tensor:
     """The tensors joined along an existing axis; with None, flattened first."""
     tensors = _tensors("concat", arrays)
@@ -88,27 +93,75 @@ def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Tensor:
 concatenate = concat
 
 
+@replayed
 def stack(arrays: Sequence[Any], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     tensors = _tensors("stack", arrays)
     axis = from_end("stack", axis, tensors[0].ndim + 1)
     shapes, message = tuple([x.shape for x in tensors]), "stack: the shapes {} must be equal"
-    require(len({len(shape) for shape in shapes}) == 1, message, shapes)
-    for sizes in zip(*shapes):
-        common_size(sizes, message, shapes)
+    for shape in shapes[1:]:
+        require_same(shapes[0], shape, message, shapes)
     return _concat(*[rt.expand_dims(x, axis) for x in tensors], axis=axis)
 
 
+@replayed
+def hstack(arrays: Sequence[Any], /) -> Tensor:
+    """Vectors joined end to end, or other tensors along their second axis."""
+    tensors = [rt.atleast_1d(x) for x in _tensors("hstack", arrays)]
+    return concat(tensors, 0 if tensors[0].ndim == 1 else 1)
+
+
+@replayed
+def vstack(arrays: Sequence[Any], /) -> Tensor:
+    """Tensors joined along their first axis, with a vector as one row."""
+    return concat([rt.atleast_2d(x) for x in _tensors("vstack", arrays)], 0)
+
+
+@replayed
+def column_stack(arrays: Sequence[Any], /) -> Tensor:
+    """Tensors joined along their second axis, with a vector as one column."""
+    tensors = _tensors("column_stack", arrays)
+    return concat([x if x.ndim > 1 else x.reshape(x.size, 1) for x in tensors], 1)
+
+
+def append(x: Any, values: Any, /, axis: int | None = None) -> Tensor:
+    """`x` followed by `values` along `axis`; by default, both flattened."""
+    return concat([x, values], axis)
+
+
+def _split(name: str, x: Any, cuts: Any, axis: int, equal: bool) -> list[Tensor]:
+    x = as_tensor(x)
+    axis = from_end(name, axis, x.ndim)
+    if np.iterable(cuts):
+        return _parts(x, [None, *[as_size(name, i) for i in cuts], None], axis)
+    count, size = int(as_size(name, cuts)), x.shape[axis]
+    require(count > 0, "{}: the number of sections must be positive, got {}", name, count)
+    longer = 0 if equal else size % count
+    if equal:
+        message = "split: size {} does not divide into {} equal sections"
+        require(size % count == 0, message, size, count)
+    return _parts(x, [size // count * i + derive(min, i, longer) for i in range(count + 1)], axis)
+
+
+@replayed
 def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """`x` cut along `axis`: into that many equal sections, or before each of those indices."""
+    return _split("split", x, indices_or_sections, axis, equal=True)
+
+
+@replayed
+def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """`split`, where the first sections may be one longer than the others."""
+    return _split("array_split", x, indices_or_sections, axis, equal=False)
+
+
+@replayed
+def unstack(x: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
+    """The slices of `x` along `axis`, without that axis."""
     x = as_tensor(x)
-    axis = from_end("split", axis, x.ndim)
-    if np.iterable(indices_or_sections):
-        return _parts(x, [None, *[as_size("split", i) for i in indices_or_sections], None], axis)
-    count, size = int(as_size("split", indices_or_sections)), x.shape[axis]
-    require(count > 0, "split: the number of sections must be positive, got {}", count)
-    require(size % count == 0, "split: size {} does not divide into {} equal sections", size, count)
-    return _parts(x, [size // count * i for i in range(count + 1)], axis)
+    axis = from_end("unstack", axis, x.ndim)
+    rest = (WHOLE,) * (-axis - 1)
+    return tuple([get_slice(x, index=(i, *rest)) for i in range(x.shape[axis])])
 
 
 def _stack_nested(items: Any, dtype: Any) -> Tensor:

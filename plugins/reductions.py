@@ -14,6 +14,7 @@ from runtime.plugin import (
     DType,
     Op,
     Reduce,
+    Selected,
     Spec,
     Tensor,
     as_dtype,
@@ -22,15 +23,16 @@ from runtime.plugin import (
     hookimpl,
     linear,
     ops_in,
+    replayed,
     require,
     tensor_method,
     widened,
 )
 
-from . import arithmetic, piecewise
+from . import arithmetic, logic, piecewise
 from .axes import Axes, all_from_end
 
-__all__ = ["max", "mean", "min", "sum"]
+__all__ = ["all", "allclose", "amax", "amin", "any", "array_equal", "max", "mean", "min", "sum"]
 
 Ints = tuple[int, ...]
 CASES = [
@@ -50,6 +52,14 @@ def with_axes_kept(y: Tensor, x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
     if keepdims or not y.ndim:
         return y
     return rt.ops.reshape(y, shape=reduced_spec(Spec(x.shape), axes, True).shape)
+
+
+def merged_last(x: Tensor, axes: Ints) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """`x` with `axes` made into one last axis, and the function that undoes this."""
+    last, kept = tuple(range(-len(axes), 0)), x.ndim - len(axes)
+    moved = rt.moveaxis(x, axes, last)
+    lines = moved.reshape(*moved.shape[:kept], math.prod(moved.shape[kept:]))
+    return lines, lambda y: rt.moveaxis(y.reshape(moved.shape), last, axes)
 
 
 def reduce_by(combine: Op, identity: Callable[[DType], Any]) -> Reduce:
@@ -103,7 +113,7 @@ _sum_to: Op = linear(
 )
 
 
-def _extreme_spec(x: Spec, axes: Ints, keepdims: bool) -> Spec:
+def extreme_spec(x: Spec, axes: Ints, keepdims: bool) -> Spec:
     for axis in axes:
         require(x.shape[axis] != 0, "axis {} of shape {} has no elements", axis, x.shape)
     return reduced_spec(x, axes, keepdims)
@@ -117,25 +127,49 @@ def _extreme_jvp(t: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) 
     return total / count
 
 
-def _extreme(name: str, combine: Op, end: int, reference: Callable[..., Any]) -> Op:
-    def identity(dtype: DType) -> Any:
-        if dtype.kind in "iu":
-            return np.iinfo(dtype.dtype).max if end > 0 else np.iinfo(dtype.dtype).min
-        return end > 0 if dtype.kind == "b" else end * math.inf
+def _extreme_vjp(g: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Selected:
+    chosen = x == with_axes_kept(out, x, axes, keepdims)
+    count = _sum(chosen.astype(widened(x.dtype)), axes=axes, keepdims=keepdims)
+    return Selected(chosen, _sum_transpose(g / count, x, axes, keepdims))
 
+
+def lowest_or_highest(dtype: DType, highest: bool) -> Any:
+    if dtype.kind in "iu":
+        return rt.iinfo(dtype).max if highest else rt.iinfo(dtype).min
+    return highest if dtype.kind == "b" else math.inf if highest else -math.inf
+
+
+def _extreme(name: str, combine: Op, reference: Callable[..., Any]) -> Op:
     return custom(
         name,
-        reduce_by(combine, identity),
-        _extreme_spec,
+        reduce_by(combine, lambda dtype: lowest_or_highest(dtype, name == "min")),
+        extreme_spec,
         jvp=[_extreme_jvp],
+        vjp=[_extreme_vjp],
         batch="leading",
         reference=lambda x, axes, keepdims: reference(x, axes, keepdims=keepdims),
         cases=CASES,
     )
 
 
-_max = _extreme("max", piecewise.maximum, -1, np.max)
-_min = _extreme("min", piecewise.minimum, 1, np.min)
+def _logical(name: str, combine: Op, reference: Callable[..., Any]) -> Op:
+    return custom(
+        name,
+        reduce_by(combine, lambda dtype: name == "all"),
+        reduced_spec,
+        differentiable=False,
+        batch="leading",
+        promote=lambda x: (rt.bool,),
+        reference=lambda x, axes, keepdims: reference(x, axes, keepdims=keepdims),
+        cases=CASES,
+        doc=f"Whether {name} of the elements over `axes` are true.",
+    )
+
+
+_max = _extreme("max", piecewise.maximum, np.max)
+_min = _extreme("min", piecewise.minimum, np.min)
+_all = _logical("all", logic.logical_and, np.all)
+_any = _logical("any", logic.logical_or, np.any)
 
 
 def accumulated(x: Any, dtype: Any) -> Tensor:
@@ -146,12 +180,14 @@ def accumulated(x: Any, dtype: Any) -> Tensor:
     return x if dtype is None else x.astype(dtype, copy=False)
 
 
+@replayed
 def sum(x: Any, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The sum over `axis`, by default over all. It is pairwise along every axis."""
     x = accumulated(x, dtype)
     return _sum(x, axes=all_from_end("sum", axis, x.ndim), keepdims=keepdims)
 
 
+@replayed
 def mean(x: Any, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The arithmetic mean over `axis`, by default over all."""
     x = as_tensor(x)
@@ -161,19 +197,55 @@ def mean(x: Any, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = Fa
     return (total / math.prod([x.shape[axis] for axis in axes])).astype(result, copy=False)
 
 
+@replayed
 def max(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The largest element over `axis`. Ties share the gradient equally."""
     x = as_tensor(x)
     return _max(x, axes=all_from_end("max", axis, x.ndim), keepdims=keepdims)
 
 
+@replayed
 def min(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The smallest element over `axis`. Ties share the gradient equally."""
     x = as_tensor(x)
     return _min(x, axes=all_from_end("min", axis, x.ndim), keepdims=keepdims)
 
 
-for _method in (sum, mean, max, min):
+amax, amin = max, min
+
+
+@replayed
+def all(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether no element over `axis` is 0."""
+    x = as_tensor(x)
+    return _all(x, axes=all_from_end("all", axis, x.ndim), keepdims=keepdims)
+
+
+@replayed
+def any(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element over `axis` is not 0."""
+    x = as_tensor(x)
+    return _any(x, axes=all_from_end("any", axis, x.ndim), keepdims=keepdims)
+
+
+def allclose(
+    x: Any, y: Any, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(
+        all(rt.isclose(as_tensor(x), as_tensor(y), rtol=rtol, atol=atol, equal_nan=equal_nan))
+    )
+
+
+def array_equal(x: Any, y: Any, /, equal_nan: bool = False) -> bool:
+    """Whether two tensors have the same shape and the same elements."""
+    x, y = as_tensor(x), as_tensor(y)
+    return x.shape == y.shape and bool(
+        all((x == y) | ((x != x) & (y != y)) if equal_nan else x == y)
+    )
+
+
+for _method in (sum, mean, max, min, all, any):
     tensor_method(_method.__name__, _method)
 
 

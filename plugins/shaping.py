@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import runtime as rt
+from runtime import plugin
 from runtime.plugin import (
     Case,
     Op,
@@ -20,13 +21,20 @@ from runtime.plugin import (
     is_known,
     linear,
     ops_in,
+    replayed,
     require,
+    same_shape,
+    snapshot,
     tensor_method,
 )
 
-from .axes import all_from_end, as_shape
+from .axes import Axes, all_from_end, as_shape, from_end
 
-__all__ = ["broadcast_to", "expand_dims", "permute_dims", "reshape", "transpose"]
+__all__ = [
+    "atleast_1d", "atleast_2d", "broadcast_arrays", "broadcast_shapes", "broadcast_to",
+    "expand_dims", "moveaxis", "ndim", "permute_dims", "ravel", "reshape", "shape", "size",
+    "squeeze", "swapaxes", "transpose",
+]  # fmt: skip
 
 Ints = tuple[int, ...]
 
@@ -52,6 +60,8 @@ def _reshaped_strides(old: Ints, strides: Ints, new: Ints, shape: Any) -> tuple[
 
 
 def _reshape_spec(x: Spec, shape: tuple[Any, ...]) -> Spec:
+    for size in shape:
+        require(size >= 0, "sizes cannot be negative, got the shape {}", shape)
     require(math.prod(shape) == math.prod(x.shape), "cannot make {} into {}", x.shape, shape)
     return Spec(shape, x.dtype)
 
@@ -109,8 +119,9 @@ _broadcast_to: Op = linear(
 )
 
 
+@replayed
 def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
-    """`x` with another shape, of which one size may be -1. Tensors are values, so `copy` is moot."""
+    """`x` with another shape, where one size may be -1. Tensors are values, so `copy` is moot."""
     x, sizes = as_tensor(x), as_shape("reshape", shape)
     free = [axis for axis, size in enumerate(sizes) if is_known(size, -1)]
     if free:
@@ -122,6 +133,7 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     return _reshape(x, shape=sizes)
 
 
+@replayed
 def permute_dims(x: Any, /, axes: Any) -> Tensor:
     """`x` with its axes in the order `axes`."""
     x = as_tensor(x)
@@ -129,6 +141,7 @@ def permute_dims(x: Any, /, axes: Any) -> Tensor:
     return _permute_dims(x, axes=tuple([axis + x.ndim for axis in order]))
 
 
+@replayed
 def transpose(x: Any, /, axes: Any = None) -> Tensor:
     """`permute_dims`, by default reversing all axes."""
     x = as_tensor(x)
@@ -137,11 +150,13 @@ def transpose(x: Any, /, axes: Any = None) -> Tensor:
     return permute_dims(x, axes)
 
 
+@replayed
 def broadcast_to(x: Any, /, shape: Any) -> Tensor:
     """`x` repeated to fill `shape`, without using memory."""
     return _broadcast_to(x, shape=as_shape("broadcast_to", shape))
 
 
+@replayed
 def expand_dims(x: Any, /, axis: Any = 0) -> Tensor:
     """`x` with axes of size 1 at the positions `axis` of the result."""
     x = as_tensor(x)
@@ -150,11 +165,121 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Tensor:
     return _reshape(x, shape=tuple([1 if i in new else next(sizes) for i in range(-ndim, 0)]))
 
 
+def stretched(x: Tensor, shape: tuple[Any, ...]) -> Tensor:
+    """`broadcast_to`, but `x` itself if it has that shape."""
+    return x if same_shape(x.shape, shape) else _broadcast_to(x, shape=shape)
+
+
+def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
+    """The shape that tensors of these shapes broadcast to."""
+    return plugin.broadcast_shapes(*[as_shape("broadcast_shapes", shape) for shape in shapes])
+
+
+@replayed
+def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
+    """The tensors, each broadcast to their common shape."""
+    tensors = [as_tensor(x) for x in arrays]
+    common = plugin.broadcast_shapes(*[x.shape for x in tensors])
+    return tuple([snapshot(stretched(x, common)) for x in tensors])
+
+
+@replayed
+def squeeze(x: Any, /, axis: Axes = None) -> Tensor:
+    """`x` without the axes `axis`, which must have size 1; by default, without all that have."""
+    x = as_tensor(x)
+    axes = all_from_end("squeeze", axis, x.ndim)
+    if axis is None:
+        axes = tuple([i for i in axes if x.shape[i] == 1])
+    for i in axes:
+        require(
+            x.shape[i] == 1, "squeeze: axis {} of shape {} is not of size 1", i + x.ndim, x.shape
+        )
+    return _reshape(x, shape=tuple([n for i, n in enumerate(x.shape, -x.ndim) if i not in axes]))
+
+
+@replayed
+def ravel(x: Any, /) -> Tensor:
+    """The elements of `x` in order, as a vector."""
+    x = as_tensor(x)
+    return snapshot(x) if x.ndim == 1 else _reshape(x, shape=(x.size,))
+
+
+def flattened_if_none(name: str, x: Any, axis: int | None) -> tuple[Tensor, int]:
+    """`x` and `axis` counted from the end; for None, the elements of `x` and their one axis."""
+    x = as_tensor(x)
+    return (ravel(x), -1) if axis is None else (x, from_end(name, axis, x.ndim))
+
+
+@replayed
+def moveaxis(x: Any, source: Axes, destination: Axes, /) -> Tensor:
+    """`x` with the axes `source` at the places `destination`, and the others in their order."""
+    x = as_tensor(x)
+    old, new = (all_from_end("moveaxis", axes, x.ndim) for axes in (source, destination))
+    require(len(old) == len(new), "moveaxis: cannot move the axes {} to {}", source, destination)
+    axes = range(-x.ndim, 0)
+    moved, others = dict(zip(new, old)), (axis for axis in axes if axis not in old)
+    order = [moved[axis] if axis in moved else next(others) for axis in axes]
+    return snapshot(x) if order == list(axes) else permute_dims(x, order)
+
+
+@replayed
+def swapaxes(x: Any, axis1: int, axis2: int, /) -> Tensor:
+    """`x` with two axes exchanged."""
+    x = as_tensor(x)
+    a, b = (from_end("swapaxes", axis, x.ndim) for axis in (axis1, axis2))
+    return permute_dims(x, [{a: b, b: a}.get(axis, axis) for axis in range(-x.ndim, 0)])
+
+
+def _at_least(rank: int, arrays: tuple[Any, ...]) -> Any:
+    results = [_reshape(x, shape=(1,) * (rank - x.ndim) + x.shape) for x in map(as_tensor, arrays)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@replayed
+def atleast_1d(*arrays: Any) -> Any:
+    """The tensor, or a tuple of the tensors, with a 0-d one made a vector."""
+    return _at_least(1, arrays)
+
+
+@replayed
+def atleast_2d(*arrays: Any) -> Any:
+    """The tensor, or a tuple of the tensors, with leading axes added to make at least two."""
+    return _at_least(2, arrays)
+
+
+def shape(x: Any, /) -> tuple[int, ...]:
+    """The sizes of the axes of `x`."""
+    return as_tensor(x).shape
+
+
+def ndim(x: Any, /) -> int:
+    """The number of axes of `x`."""
+    return as_tensor(x).ndim
+
+
+def size(x: Any, /, axis: int | None = None) -> int:
+    """The number of elements of `x`, or its size along `axis`."""
+    x = as_tensor(x)
+    return x.size if axis is None else x.shape[from_end("size", axis, x.ndim)]
+
+
+@replayed
+def _transpose_method(x: Tensor, *axes: Any) -> Tensor:
+    """This tensor with its axes reversed, or in an order given as a tuple or axis by axis."""
+    return transpose(x, axes[0] if len(axes) == 1 else axes or None)
+
+
+@replayed
 def _reshape_method(x: Tensor, *shape: Any) -> Tensor:
     """This tensor with another shape, given as a tuple or size by size."""
     return reshape(x, shape[0] if len(shape) == 1 else shape)
 
 
+for _method in (ravel, squeeze, swapaxes):
+    tensor_method(_method.__name__, _method)
+tensor_method("flatten", ravel)
+tensor_method("unsqueeze", expand_dims)
+tensor_method("transpose", _transpose_method)
 tensor_method("reshape", _reshape_method)
 tensor_method("T", property(transpose, doc="This tensor with its axes reversed."))
 

@@ -12,8 +12,11 @@ from runtime_plugins.comparison import *
 from runtime_plugins.complexes import *
 from runtime_plugins.contracting import *
 from runtime_plugins.creation import *
+from runtime_plugins.datatypes import *
+from runtime_plugins.diagonals import *
 from runtime_plugins.einsum import *
 from runtime_plugins.exponential import *
+from runtime_plugins.gathering import *
 from runtime_plugins.hyperbolic import *
 from runtime_plugins.indexing import *
 from runtime_plugins.joining import *
@@ -21,10 +24,17 @@ from runtime_plugins.logic import *
 from runtime_plugins.piecewise import *
 from runtime_plugins.powers import *
 from runtime_plugins.products import *
+from runtime_plugins.ranges import *
+from runtime_plugins.rearranging import *
 from runtime_plugins.reductions import *
 from runtime_plugins.rounding import *
+from runtime_plugins.scans import *
+from runtime_plugins.searching import *
+from runtime_plugins.sets import *
 from runtime_plugins.shaping import *
 from runtime_plugins.sinc import *
+from runtime_plugins.sorting import *
+from runtime_plugins.statistics import *
 from runtime_plugins.trigonometric import *
 
 from . import nn, random, special

@@ -1,6 +1,8 @@
 """The functions of neural networks, named as in `torch.nn.functional`."""
 
 from runtime_plugins.activations import *
+from runtime_plugins.gathering import embedding as embedding
+from runtime_plugins.gathering import one_hot as one_hot
 from runtime_plugins.hyperbolic import tanh as tanh
 from runtime_plugins.layers import *
 from runtime_plugins.logistic import logsigmoid as logsigmoid

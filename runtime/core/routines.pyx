@@ -53,7 +53,7 @@ cdef class RoutinePlan(Plan):
 
     cdef object write(self, tuple arrays, dict attrs, Array result):
         cdef char* data[MAX_RANK + 1]
-        cdef Job job = Job(self.function, data, self.sizes, max(self.parts, 1))
+        cdef Job job = Job(self.function, &data[0], &self.sizes[0], max(self.parts, 1))
         cdef list copies = []
         cdef Array array
         cdef int i, status

@@ -4,4 +4,4 @@ from typing import Any, TypeVar
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def replayed(function: _Function) -> _Function:
-    """For a function whose choice of ops follows from its tensors' specs and its other arguments."""
+    """For a function whose ops follow from its tensors' specs and its other arguments."""

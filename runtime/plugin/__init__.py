@@ -17,9 +17,20 @@ from ..core.dtypes import (
     promote_weak,
     widened,
 )
-from ..core.kernels import Assemble, Cast, Contract, Function, Reduce, View
-from ..core.layout import Spec, broadcast_strides, contiguous_strides
+from ..core.kernels import (
+    Assemble,
+    Cast,
+    Contract,
+    Function,
+    Reduce,
+    Routine,
+    View,
+    Window,
+    WindowUpdate,
+)
+from ..core.layout import MAX_DIMENSIONS, Spec, broadcast_strides, contiguous_strides
 from ..core.loop import NativeLibrary
+from ..core.scripts import replayed
 from ..core.sizes import (
     Size,
     broadcast_shapes,
@@ -30,6 +41,7 @@ from ..core.sizes import (
     same_shape,
 )
 from ..core.tensor import Tensor, assign, snapshot, tensor_method
+from ..core.windows import basic_index
 from .checks import Case
 from .composing import has_value, public_composite
 from .constructors import common_dtype, composite, custom, elementwise, linear
@@ -38,12 +50,13 @@ from .registry import PluginWarning, hookimpl, load_plugins, ops_in, register
 from .rules import Selected
 
 __all__ = [
-    "ALL", "COMPLEXES", "FLOATS", "INTEGERS", "Assemble", "Case", "Cast", "Contract", "DType",
-    "ExtraKernel", "Function", "NativeLibrary", "Op", "PluginWarning", "Reduce", "Selected", "Size",
-    "Spec", "Tensor", "View", "as_dtype", "as_tensor", "assign", "broadcast_shapes",
-    "broadcast_strides", "casts_safely", "common_dtype", "common_size", "composite",
-    "contiguous_strides", "custom", "derive", "elementwise", "from_data", "has_value", "hookimpl",
-    "is_known", "linear", "load_plugins", "ops_in", "promote_types", "promote_weak",
-    "public_composite", "register", "require", "same_shape", "shared_with", "snapshot",
-    "stack_nested", "tensor_method", "widened",
+    "ALL", "COMPLEXES", "FLOATS", "INTEGERS", "MAX_DIMENSIONS", "Assemble", "Case", "Cast",
+    "Contract", "DType", "ExtraKernel", "Function", "NativeLibrary", "Op", "PluginWarning",
+    "Reduce", "Routine", "Selected", "Size", "Spec", "Tensor", "View", "Window", "WindowUpdate",
+    "as_dtype", "as_tensor", "assign", "basic_index", "broadcast_shapes", "broadcast_strides",
+    "casts_safely", "common_dtype", "common_size", "composite", "contiguous_strides", "custom",
+    "derive", "elementwise", "from_data", "has_value", "hookimpl", "is_known", "linear",
+    "load_plugins", "ops_in", "promote_types", "promote_weak", "public_composite", "register",
+    "replayed", "require", "same_shape", "shared_with", "snapshot", "stack_nested", "tensor_method",
+    "widened",
 ]  # fmt: skip

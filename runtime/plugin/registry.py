@@ -20,6 +20,7 @@ import pluggy
 
 from ..core.dispatch import Op
 from ..core.op import kernel_finders
+from ..core.scripts import replayed
 from .extending import ExtraKernel
 
 GROUP = "runtime.ops"
@@ -92,8 +93,12 @@ _lock = threading.RLock()
 
 def ops_in(namespace: Mapping[str, Any]) -> list[Op]:
     """The ops among a module's `globals()`, for its `runtime_ops` hook."""
-    found = [getattr(x, "op", x) if inspect.isfunction(x) else x for x in namespace.values()]
+    found = [getattr(x, "op", x) if _is_function(x) else x for x in namespace.values()]
     return [op for op in found if isinstance(op, Op)]
+
+
+def _is_function(value: Any) -> bool:
+    return inspect.isfunction(value) or type(value) is replayed
 
 
 def register(*new: Op | ExtraKernel, replace: bool = False) -> None:

@@ -1,0 +1,153 @@
+"""Evenly spaced values, and grids of them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    Case,
+    Op,
+    Routine,
+    Size,
+    Spec,
+    Tensor,
+    as_dtype,
+    as_tensor,
+    custom,
+    derive,
+    hookimpl,
+    is_known,
+    ops_in,
+    replayed,
+    require,
+)
+
+from .axes import as_size
+from .routines import ROUTINES
+
+__all__ = ["arange", "linspace", "logspace", "meshgrid"]
+
+_iota = custom(
+    "iota",
+    Routine(lambda size: np.arange(size), choose=lambda size: (ROUTINES["iota"], (size,))),
+    lambda size: Spec((size,), "int64"),
+    differentiable=False,
+    reference=lambda size: np.arange(size),
+    cases=[Case(size=0), Case(size=5)],
+    doc="The integers from 0 up to `size`.",
+)
+
+
+def positions(size: Any, like: Tensor, axis: int = -1) -> Tensor:
+    """The integers up to `size`, on the device of `like`, along an axis counted from the end."""
+    result = _iota(size=size).to_device(like.device)
+    return result if axis == -1 else rt.ops.reshape(result, shape=(size, *(1,) * (-axis - 1)))
+
+
+def _range_length(start: Any, stop: Any, step: Any) -> int:
+    if not any(isinstance(value, float) for value in (start, stop, step)):
+        return max(-((start - stop) // step), 0)
+    steps = (stop - start) / step
+    if math.isnan(steps) or steps == math.inf:
+        raise ValueError(f"arange: there is no end to the steps of {step} from {start} to {stop}")
+    return max(math.ceil(max(steps, 0)), int(start < stop if step > 0 else start > stop))
+
+
+def _as_int64(value: Any) -> Any:
+    """What stands for `value` in arithmetic that wraps, which makes uint64 come out right too."""
+    return (value + 2**63) % 2**64 - 2**63 if is_known(value) else value
+
+
+@replayed
+def arange(
+    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+) -> Tensor:
+    """The values from `start` up to, but without, `stop`. Given one number, from 0 up to that."""
+    given = (0, start, step) if stop is None else (start, stop, step)
+    start, stop, step = given = tuple([x.item() if hasattr(x, "item") else x for x in given])
+    if not all(isinstance(x, (int, float, Size)) for x in given):
+        raise TypeError(f"arange: expected real numbers, got {given}")
+    require(step != 0, "arange: the step cannot be 0")
+    whole = not any(isinstance(x, float) or (type(x) is Size and x.is_float) for x in given)
+    dtype = as_dtype(dtype or (int if whole else float))
+    length = derive(_range_length, start, stop, step)
+    result = _iota(size=length).to_device(device)
+    if whole and dtype.kind in "iu":
+        if is_known(length) and length:
+            limits, ends = rt.iinfo(dtype), (start, start + step * (length - 1))
+            fits = limits.min <= min(ends) and max(ends) <= limits.max
+            require(fits, "arange: {} to {} does not fit {}", *ends, dtype, error=OverflowError)
+        start, step = _as_int64(start), _as_int64(step)
+    else:
+        result = result.astype(rt.float64)
+    if not is_known(step, 1):
+        result *= step
+    if not is_known(start, 0):
+        result += start
+    return result.astype(dtype, copy=False)
+
+
+@replayed
+def linspace(
+    start: Any,
+    stop: Any,
+    /,
+    num: Any = 50,
+    endpoint: bool = True,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`. Tensors as ends add trailing axes."""
+    num = as_size("linspace", num)
+    require(num >= 0, "linspace: the number of values cannot be negative, got {}", num)
+    dtype = as_dtype(dtype or rt.result_type(start, stop, 1.0))
+    wide = rt.result_type(start, stop, rt.float64)
+    start, stop = (rt.asarray(end, wide, device=device) for end in (start, stop))
+    gaps = derive(max, num - 1 if endpoint else num, 1)
+    step = (stop - start) / gaps
+    result = positions(num, step, -1 - step.ndim) * step
+    result += start
+    if endpoint:
+        result[gaps:] = stop
+    return (rt.floor(result) if dtype.kind in "iu" else result).astype(dtype, copy=False)
+
+
+def logspace(
+    start: Any,
+    stop: Any,
+    /,
+    num: Any = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+) -> Tensor:
+    """`base` to the powers that `linspace` gives."""
+    result = rt.pow(base, linspace(start, stop, num, endpoint, device=device))
+    return result if dtype is None else result.astype(dtype, copy=False)
+
+
+@replayed
+def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Tensor, ...]:
+    """Each vector spread along its own axis of a grid. With "xy", the first two axes swap."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', got {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    lines = [
+        x.reshape([x.size if i == axis else 1 for i in range(len(axes))])
+        for x, axis in zip(map(as_tensor, arrays), axes)
+    ]
+    return tuple(lines) if sparse else rt.broadcast_arrays(*lines)
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())

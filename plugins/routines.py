@@ -1,0 +1,74 @@
+"""Which compiled routine of `native.moves` serves a call, and the sizes that it is given."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from runtime.plugin import DType, Spec
+
+from .native import moves
+
+ROUTINES = moves.__pyx_capi__
+MODES = ("set", "add", "max", "min")
+
+Choice = tuple[Any, tuple[int, ...]] | None
+
+
+def _words(dtype: DType) -> tuple[str, int]:
+    """For moving elements: the letter of an unsigned type, and how many of it make one."""
+    alignment = dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    letter, width = {4: ("I", 4), 8: ("L", 8)}.get(alignment, ("B", 1))
+    return letter, dtype.itemsize // width
+
+
+def _numbers(dtype: DType, adds: bool) -> tuple[str, int] | None:
+    """For arithmetic: the letter of a type that the routines compute in, and how many make one."""
+    if dtype.char in "fdl":
+        return dtype.char, 1
+    return (dtype.char.lower(), 2) if adds and dtype.kind == "c" else None
+
+
+def _lookup(
+    table: Spec, index: Spec, axes: tuple[int, int], batch: int, items: tuple[str, int], mode: str
+) -> tuple[int, ...]:
+    shape, (start, stop) = table.shape, axes
+    parts = (shape[:batch], shape[batch:start], shape[start:stop], index.shape[batch:])
+    inner = math.prod(shape[stop:]) * items[1]
+    return (ord(items[0]), *map(math.prod, parts), inner, MODES.index(mode))
+
+
+def for_gather(table: Any, index: Spec, axes: tuple[int, int], batch: int) -> Choice:
+    # A table is copied to make it contiguous, which pays only if much of it is read.
+    rows, read = math.prod(table.shape[axes[0] : axes[1]]), math.prod(index.shape[batch:])
+    if not table.contiguous and rows > 4 * read and table.size > 1024:
+        return None
+    return ROUTINES["gather"], _lookup(table, index, axes, batch, _words(table.dtype), "set")
+
+
+def for_scatter(mode: str) -> Callable[..., Choice]:
+    def choose(table: Spec, index: Spec, rows: Spec, axes: tuple[int, int], batch: int) -> Choice:
+        items = _words(table.dtype) if mode == "set" else _numbers(table.dtype, mode == "add")
+        return items and (ROUTINES["scatter"], _lookup(table, index, axes, batch, items, mode))
+
+    return choose
+
+
+def for_flat_index(*indices: Spec, sizes: tuple[int, ...], wrap: bool, caller: str) -> Choice:
+    return ROUTINES["flat_index"], (math.prod(indices[0].shape), len(sizes), wrap, *sizes)
+
+
+def _scan(routine: str, x: Spec, axis: int, items: tuple[str, int]) -> Choice:
+    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis:][1:])
+    return ROUTINES[routine], (ord(items[0]), outer, x.shape[axis], inner * items[1])
+
+
+def for_cumulative_sum(x: Spec, axis: int) -> Choice:
+    items = _numbers(x.dtype, True)
+    return items and _scan("cumulative_sum", x, axis, items)
+
+
+def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice:
+    letter = terms.dtype.char
+    return _scan("recurrence", terms, axis, (letter, 1)) if letter in "fd" else None

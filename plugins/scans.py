@@ -1,0 +1,298 @@
+"""Running sums, products and extremes, and differences. No derivative divides by a factor."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    Case,
+    Op,
+    Routine,
+    Spec,
+    Tensor,
+    as_tensor,
+    common_dtype,
+    custom,
+    hookimpl,
+    linear,
+    ops_in,
+    public_composite,
+    replayed,
+    require,
+    snapshot,
+    tensor_method,
+)
+
+from . import arithmetic
+from .axes import Axes, all_from_end, from_end, require_same
+from .creation import filled
+from .reductions import CASES, accumulated, merged_last, reduce_by, reduced_spec, with_axes_kept
+from .routines import for_cumulative_sum, for_recurrence
+from .shaping import flattened_if_none
+from .slicing import along
+
+__all__ = [
+    "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "prod",
+]  # fmt: skip
+
+Ints = tuple[int, ...]
+_SCANS = [Case((5,), axis=-1), Case((2, 3, 4), axis=-2)]
+
+
+class Chosen(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _same_spec(x: Spec, axis: int) -> Spec:
+    return Spec(x.shape, x.dtype)
+
+
+def _reversed(x: Tensor, axis: int) -> Tensor:
+    return along(x, axis, None, None, -1)
+
+
+def _after(first: Any, x: Tensor, axis: int) -> Tensor:
+    """`x` with one value put in front along `axis`."""
+    shape = list(x.shape)
+    shape[axis] = 1
+    return rt.ops.concat(filled(first, x, tuple(shape)), x, axis=axis)
+
+
+def _delayed(x: Tensor, first: Any, axis: int) -> Tensor:
+    """`x` moved one place on along `axis`, with `first` in the place that is left."""
+    return rt.ops.reshape(along(_after(first, x, axis), axis, None, -1), shape=x.shape)
+
+
+def _quietly(ufunc: np.ufunc) -> Any:
+    return np.errstate(all="ignore")(lambda x, axis: ufunc.accumulate(x, axis, x.dtype))
+
+
+_cumulative_sum: Op = linear(
+    "cumulative_sum",
+    Routine(_quietly(np.add), choose=for_cumulative_sum),
+    _same_spec,
+    [lambda g, x, axis: _reversed(_cumulative_sum(_reversed(g, axis), axis=axis), axis)],
+    passes_masks=True,
+    batch="leading",
+    reference=lambda x, axis: x.cumsum(axis, x.dtype),
+    cases=_SCANS,
+    doc="The running sum along `axis`.",
+)
+
+
+@np.errstate(all="ignore")
+def _recurrence_kernel(factors: Any, terms: Any, axis: int) -> Any:
+    """Each round doubles how far back the terms reach."""
+    result = terms.copy()
+    a, y, reach = np.moveaxis(factors, axis, 0).copy(), np.moveaxis(result, axis, 0), 1
+    while reach < len(y):
+        y[reach:] += a[reach:] * y[:-reach]
+        a[reach:] = a[reach:] * a[:-reach]
+        reach *= 2
+    return result
+
+
+def _recurrence_reference(factors: Any, terms: Any, axis: int) -> Any:
+    a, y = np.moveaxis(factors, axis, 0), np.moveaxis(terms, axis, 0).copy()
+    for i in range(1, len(y)):
+        y[i] += a[i] * y[i - 1]
+    return np.moveaxis(y, 0, axis)
+
+
+def _recurrence_spec(factors: Spec, terms: Spec, axis: int) -> Spec:
+    shapes = factors.shape, terms.shape
+    require_same(*shapes, "the shapes {} and {} must be equal", *shapes)
+    return Spec(terms.shape, terms.dtype)
+
+
+def _backwards(g: Tensor, factors: Tensor, axis: int) -> Tensor:
+    """The adjoint of the recurrence in its terms, which is the recurrence from the other end."""
+    later = _delayed(_reversed(rt.conj(factors), axis), 0, axis)
+    return _reversed(_recurrence(later, _reversed(g, axis), axis=axis), axis)
+
+
+def _recurrence_vjp(g: Tensor, wanted: Any, a: Tensor, b: Tensor, out: Tensor, axis: int) -> Any:
+    by_terms = _backwards(g, a, axis)
+    return [by_terms * rt.conj(_delayed(out, 0, axis)) if wanted[0] else None, by_terms]
+
+
+_recurrence: Op = custom(
+    "recurrence",
+    Routine(_recurrence_kernel, choose=for_recurrence),
+    _recurrence_spec,
+    jvp=[
+        lambda t, a, b, out, axis: _recurrence(a, t * _delayed(out, 0, axis), axis=axis),
+        lambda t, a, b, out, axis: _recurrence(a, t, axis=axis),
+    ],
+    vjp=_recurrence_vjp,
+    batch="leading",
+    promote=common_dtype,
+    reference=_recurrence_reference,
+    cases=[Case((5,), (5,), axis=-1), Case((2, 3, 4), (2, 3, 4), axis=-2)],
+    doc="y[i] = a[i] * y[i - 1] + b[i] along `axis`, from y[0] = b[0].",
+)
+_cumulative_prod: Op = custom(
+    "cumulative_prod",
+    _quietly(np.multiply),
+    _same_spec,
+    jvp=[lambda t, x, out, axis: _recurrence(x, t * _delayed(out, 1, axis), axis=axis)],
+    vjp=[lambda g, x, out, axis: _backwards(g, x, axis) * rt.conj(_delayed(out, 1, axis))],
+    batch="leading",
+    cases=_SCANS,
+    doc="The running product along `axis`.",
+)
+
+
+def _product_of_others(x: Tensor, axes: Ints) -> Tensor:
+    """For each element, the product of those before it times the product of those after it."""
+    lines, restore = merged_last(x, axes)
+    before, after = (
+        _cumulative_prod(_delayed(line, 1, -1), axis=-1) for line in (lines, _reversed(lines, -1))
+    )
+    return restore(before * _reversed(after, -1))
+
+
+def _prod_jvp(t: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Tensor:
+    return rt.ops.sum(t * _product_of_others(x, axes), axes=axes, keepdims=keepdims)
+
+
+def _prod_vjp(g: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Tensor:
+    return with_axes_kept(g, x, axes, keepdims) * rt.conj(_product_of_others(x, axes))
+
+
+_prod = custom(
+    "prod",
+    reduce_by(arithmetic.multiply, lambda dtype: 1),
+    reduced_spec,
+    jvp=[_prod_jvp],
+    vjp=[_prod_vjp],
+    batch="leading",
+    reference=lambda x, axes, keepdims: x.prod(axes, x.dtype, keepdims=keepdims),
+    cases=CASES,
+    doc="The product over `axes`.",
+)
+
+
+@replayed
+def prod(x: Any, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The product over `axis`, by default over all. Its derivatives are exact at zeros."""
+    x = accumulated(x, dtype)
+    return _prod(x, axes=all_from_end("prod", axis, x.ndim), keepdims=keepdims)
+
+
+def _scan(op: Op, x: Any, axis: int | None, dtype: Any, initial: int | None) -> Tensor:
+    x = accumulated(x, dtype)
+    message = "{}: an axis must be given for shape {}"
+    require(axis is not None or x.ndim <= 1, message, op.name, x.shape)
+    x, axis = flattened_if_none(op.name, x, axis)
+    result = op(x, axis=axis)
+    return result if initial is None else _after(initial, result, axis)
+
+
+@replayed
+def cumulative_sum(
+    x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Tensor:
+    """The running sum along `axis`, after a leading 0 if `include_initial`."""
+    return _scan(_cumulative_sum, x, axis, dtype, 0 if include_initial else None)
+
+
+@replayed
+def cumulative_prod(
+    x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Tensor:
+    """The running product along `axis`, after a leading 1 if `include_initial`."""
+    return _scan(_cumulative_prod, x, axis, dtype, 1 if include_initial else None)
+
+
+@replayed
+def cumsum(x: Any, /, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running sum along `axis`, by default of all elements in order."""
+    return _scan(_cumulative_sum, *flattened_if_none("cumsum", x, axis), dtype, None)
+
+
+@replayed
+def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running product along `axis`, by default of all elements in order."""
+    return _scan(_cumulative_prod, *flattened_if_none("cumprod", x, axis), dtype, None)
+
+
+def _running_best_kernel(x: Any, axis: int, largest: bool) -> Any:
+    with np.errstate(all="ignore"):
+        leads = (x == (np.maximum if largest else np.minimum).accumulate(x, axis)) | (x != x)
+    places = np.arange(x.shape[axis], like=x).reshape(x.shape[axis], *(1,) * (-axis - 1))
+    return np.maximum.accumulate(leads * places, axis)
+
+
+_running_best = custom(
+    "running_best",
+    _running_best_kernel,
+    lambda x, axis, largest: Spec(x.shape, "int64"),
+    differentiable=False,
+    batch="leading",
+    cases=[Case((5,), axis=-1, largest=True), Case((2, 3, 4), axis=-2, largest=False)],
+    doc="Where along `axis` the largest or smallest element so far was last seen.",
+)
+
+
+def _running_extreme(name: str, x: Any, axis: int | None, largest: bool) -> Chosen:
+    x, axis = flattened_if_none(name, x, axis)
+    indices = _running_best(x, axis=axis, largest=largest)
+    return Chosen(rt.take_along_axis(x, indices, axis), indices)
+
+
+def _running_reference(ufunc: np.ufunc, find: Any) -> Any:
+    def reference(x: Any, axis: int) -> Any:
+        def latest(line: Any) -> Any:
+            return np.array([i - find(line[i::-1]) for i in range(len(line))], np.int64)
+
+        return ufunc.accumulate(x, axis), np.apply_along_axis(latest, axis, x)
+
+    return reference
+
+
+@replayed
+@public_composite("x", reference=_running_reference(np.maximum, np.argmax), cases=_SCANS)
+def cummax(x: Any, /, axis: int | None = None) -> Chosen:
+    """The largest element so far along `axis`, and its index. Of a tie, the latest is chosen."""
+    return _running_extreme("cummax", x, axis, largest=True)
+
+
+@replayed
+@public_composite("x", reference=_running_reference(np.minimum, np.argmin), cases=_SCANS)
+def cummin(x: Any, /, axis: int | None = None) -> Chosen:
+    """The smallest element so far along `axis`, and its index. Of a tie, the latest is chosen."""
+    return _running_extreme("cummin", x, axis, largest=False)
+
+
+@replayed
+@public_composite("x", reference=np.diff, cases=[Case((5,), n=2), Case((3, 4), axis=0, prepend=1)])
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """The differences of neighbours along `axis`, taken `n` times, once the ends are added."""
+    x = snapshot(as_tensor(x))
+    axis = from_end("diff", axis, x.ndim)
+    require(n >= 0, "diff: the order cannot be negative, got {}", n)
+    if n and (prepend is not None or append is not None):
+        edge = reduced_spec(Spec(x.shape), (axis,), True).shape
+        parts = [part for part in (prepend, x, append) if part is not None]
+        parts = [
+            rt.asarray(p, rt.result_type(x, p)) if np.isscalar(p) else as_tensor(p) for p in parts
+        ]
+        x = rt.concat([part if part.ndim else rt.broadcast_to(part, edge) for part in parts], axis)
+    for _ in range(n):
+        later, earlier = along(x, axis, 1), along(x, axis, None, -1)
+        x = later != earlier if x.dtype is rt.bool else later - earlier
+    return x
+
+
+for _method in (prod, cumsum, cumprod):
+    tensor_method(_method.__name__, _method)
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())

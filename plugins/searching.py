@@ -1,0 +1,145 @@
+"""Finding extremes, true elements, and places in a sorted vector."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    Case,
+    Op,
+    Spec,
+    Tensor,
+    as_tensor,
+    common_dtype,
+    custom,
+    hookimpl,
+    ops_in,
+    public_composite,
+    replayed,
+    require,
+    tensor_method,
+)
+
+from .axes import Axes
+from .reductions import extreme_spec
+from .shaping import flattened_if_none
+
+__all__ = [
+    "argmax", "argmin", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted",
+]  # fmt: skip
+
+
+def _place_of_extreme(name: str) -> Op:
+    return custom(
+        name,
+        lambda x, axis: getattr(x, name)(axis),
+        lambda x, axis: Spec(extreme_spec(x, (axis,), False).shape, "int64"),
+        differentiable=False,
+        batch="leading",
+        cases=[Case((5,), axis=-1), Case((2, 3, 4), axis=-2)],
+        doc=f"The index of the first {name[3:]}imum along `axis`.",
+    )
+
+
+_argmax, _argmin = _place_of_extreme("argmax"), _place_of_extreme("argmin")
+
+
+def _find(op: Op, x: Any, axis: int | None, keepdims: bool) -> Tensor:
+    x = as_tensor(x)
+    lines, along = flattened_if_none(op.name, x, axis)
+    result = op(lines, axis=along)
+    if not keepdims:
+        return result
+    return result.reshape((1,) * x.ndim) if axis is None else rt.expand_dims(result, along)
+
+
+@replayed
+def argmax(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first largest element along `axis`, by default as if `x` were flat."""
+    return _find(_argmax, x, axis, keepdims)
+
+
+@replayed
+def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest element along `axis`, by default as if `x` were flat."""
+    return _find(_argmin, x, axis, keepdims)
+
+
+def _count_kernel(x: Any, axis: Axes = None, keepdims: bool = False) -> Any:
+    return np.asarray(np.count_nonzero(x, axis, keepdims=keepdims), np.int64)
+
+
+@replayed
+@public_composite("x", reference=_count_kernel, cases=[Case((2, 3), axis=0)])
+def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """How many elements over `axis` are not 0."""
+    return rt.sum(rt.astype(x, rt.bool, copy=False), axis, keepdims=keepdims)
+
+
+flatnonzero = custom(
+    "flatnonzero",
+    lambda x: x.ravel().nonzero()[0],
+    None,
+    differentiable=False,
+    promote=lambda x: (rt.bool,),
+    cases=[Case([[True, False], [False, True]])],
+    doc="The indices of the elements that are not 0, as if x were flat.",
+)
+_nonzero = custom(
+    "nonzero",
+    lambda x: x.nonzero(),
+    None,
+    differentiable=False,
+    promote=lambda x: (rt.bool,),
+    cases=[Case([[True, False], [True, True]])],
+    doc="Per axis, the indices of the elements that are not 0.",
+)
+
+
+def nonzero(x: Any, /) -> tuple[Tensor, ...]:
+    """Per axis, the indices of the elements that are not 0. This cannot be traced."""
+    x = as_tensor(x)
+    if not x.ndim:
+        raise ValueError("nonzero: expected at least one axis, got shape ()")
+    return _nonzero(x) if x.ndim > 1 else (_nonzero(x),)
+
+
+def argwhere(x: Any, /) -> Tensor:
+    """A row of indices for each element that is not 0. This cannot be traced."""
+    x = as_tensor(x)
+    return rt.stack(nonzero(x), 1) if x.ndim else argwhere(x[None])[:, :0]
+
+
+def _searchsorted_spec(line: Spec, values: Spec, side: str) -> Spec:
+    require(line.ndim == 1, "expected a sorted vector, got shape {}", line.shape)
+    require(side in ("left", "right"), "the side must be 'left' or 'right', got {!r}", side)
+    return Spec(values.shape, "int64")
+
+
+_searchsorted = custom(
+    "searchsorted",
+    lambda line, values, side: line.searchsorted(values, side),
+    _searchsorted_spec,
+    differentiable=False,
+    promote=common_dtype,
+    cases=[Case([-1.0, 0.0, 0.0, 1.5], (2, 3), side=side) for side in ("left", "right")],
+    doc="Where in a sorted vector each value would be inserted.",
+)
+
+
+@replayed
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Tensor:
+    """Where each of `x2` belongs in the vector `x1`, which is sorted, or which `sorter` sorts."""
+    return _searchsorted(x1 if sorter is None else rt.take(x1, sorter, 0), x2, side=side)
+
+
+for _method in (argmax, argmin, nonzero):
+    tensor_method(_method.__name__, _method)
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())

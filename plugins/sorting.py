@@ -1,0 +1,173 @@
+"""Sorting, and choosing the largest or smallest few. NaN counts as larger than any number."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import (
+    Case,
+    Op,
+    Spec,
+    Tensor,
+    as_tensor,
+    custom,
+    hookimpl,
+    ops_in,
+    public_composite,
+    replayed,
+    require,
+    tensor_method,
+)
+
+from .axes import as_size, from_end
+from .reductions import reduced_spec
+from .scans import Chosen
+from .shaping import flattened_if_none
+from .slicing import along
+
+__all__ = ["argsort", "kthvalue", "sort", "topk"]
+
+
+def _argsort_kernel(x: Any, axis: int, descending: bool, stable: bool) -> Any:
+    if not descending:
+        return x.argsort(axis, "stable" if stable else None)
+    # Reversed twice, equal elements keep their order.
+    order = np.flip(x, axis).argsort(axis, "stable" if stable else None)
+    return x.shape[axis] - 1 - np.flip(order, axis)
+
+
+_argsort = custom(
+    "argsort",
+    _argsort_kernel,
+    lambda x, axis, descending, stable: Spec(x.shape, "int64"),
+    differentiable=False,
+    batch="leading",
+    cases=[
+        Case((6,), axis=-1, descending=False, stable=True),
+        Case((2, 3, 4), axis=-2, descending=True, stable=True),
+    ],
+    doc="The indices that sort x along `axis`.",
+)
+
+
+def _order(x: Tensor, axis: int) -> Tensor:
+    return _argsort(x, axis=axis, descending=False, stable=True)
+
+
+def _sort_kernel(x: Any, axis: int) -> Any:
+    result = x.copy()
+    result.sort(axis)
+    return result
+
+
+_sort = custom(
+    "sort",
+    _sort_kernel,
+    lambda x, axis: Spec(x.shape, x.dtype),
+    jvp=[lambda t, x, out, axis: rt.take_along_axis(t, _order(x, axis), axis)],
+    batch="leading",
+    cases=[Case((6,), axis=-1), Case((2, 3, 4), axis=-2)],
+    doc="x in ascending order along `axis`.",
+)
+
+
+@replayed
+def argsort(
+    x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """The indices that sort `x` along `axis`. If `stable`, equal elements keep their order."""
+    x, axis = flattened_if_none("argsort", x, axis)
+    return _argsort(x, axis=axis, descending=bool(descending), stable=bool(stable))
+
+
+@replayed
+def sort(
+    x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
+    """`x` sorted along `axis`. Gradients go back to equal elements in their order."""
+    x, axis = flattened_if_none("sort", x, axis)
+    if not descending:
+        return _sort(x, axis=axis)
+    return along(_sort(along(x, axis, None, None, -1), axis=axis), axis, None, None, -1)
+
+
+def _select_kernel(x: Any, axis: int, rank: int) -> Any:
+    return x.argpartition(rank, axis) if x.shape[axis] else np.zeros_like(x, np.int64)
+
+
+_argpartition = custom(
+    "argpartition",
+    _select_kernel,
+    lambda x, axis, rank: Spec(x.shape, "int64"),
+    differentiable=False,
+    batch="leading",
+    cases=[Case((2,), axis=-1, rank=0), Case((2, 3, 4), axis=-2, rank=1)],
+    doc="Indices that put the element of that `rank` in its place, between smaller and larger.",
+)
+
+
+def _topk_reference(x: Any, k: int, axis: int, largest: bool) -> Any:
+    order = np.argsort(x, axis, stable=True)
+    indices = np.take(np.flip(order, axis) if largest else order, range(k), axis)
+    return np.take_along_axis(x, indices, axis), indices
+
+
+def _distinct(*shape: int) -> Any:
+    """A sample without ties, whose order would be a matter of choice."""
+    return lambda rng, dtype: rng.permutation(np.prod(shape)).reshape(shape).astype(dtype)
+
+
+@replayed
+@public_composite(
+    "x",
+    reference=_topk_reference,
+    cases=[
+        Case(_distinct(6), k=3, axis=-1, largest=True),
+        Case(_distinct(4, 3), k=2, axis=0, largest=False),
+    ],
+)
+def topk(x: Any, /, k: Any, axis: int = -1, largest: bool = True, sorted: bool = True) -> Chosen:
+    """The `k` largest or smallest elements along `axis`, best first, and their indices.
+
+    Which of several equal elements make the cut is not specified, but the same on every run.
+    """
+    x, k = as_tensor(x), as_size("topk", k)
+    axis = from_end("topk", axis, x.ndim)
+    size = x.shape[axis]
+    require((k >= 0) & (k <= size), "topk: k must be within 0 and {}, got {}", size, k)
+    order = _argpartition(x, axis=axis, rank=-k if largest else k - 1)
+    chosen = along(order, axis, size - k) if largest else along(order, axis, None, k)
+    if sorted:
+        chosen = _sort(chosen, axis=axis)
+        ranks = argsort(rt.take_along_axis(x.detach(), chosen, axis), axis, descending=largest)
+        chosen = rt.take_along_axis(chosen, ranks, axis)
+    return Chosen(rt.take_along_axis(x, chosen, axis), chosen)
+
+
+@replayed
+@public_composite(
+    "x",
+    reference=lambda x, k, axis: tuple(f(x, axis).take(k - 1, axis) for f in (np.sort, np.argsort)),
+    cases=[Case(_distinct(6), k=3, axis=-1), Case(_distinct(4, 3), k=1, axis=0)],
+)
+def kthvalue(x: Any, /, k: Any, axis: int = -1, keepdims: bool = False) -> Chosen:
+    """The `k`-th smallest element along `axis`, counting from 1, and its index."""
+    x, k = as_tensor(x), as_size("kthvalue", k)
+    axis = from_end("kthvalue", axis, x.ndim)
+    size = x.shape[axis]
+    require((k >= 1) & (k <= size), "kthvalue: k must be within 1 and {}, got {}", size, k)
+    kept, shape = (reduced_spec(Spec(x.shape), (axis,), keep).shape for keep in (True, keepdims))
+    index = along(_argpartition(x, axis=axis, rank=k - 1), axis, k - 1, k).reshape(kept)
+    return Chosen(rt.take_along_axis(x, index, axis).reshape(shape), index.reshape(shape))
+
+
+for _method in (argsort, topk):
+    tensor_method(_method.__name__, _method)
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return ops_in(globals())

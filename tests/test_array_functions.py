@@ -1,0 +1,108 @@
+"""The functions that are not elementwise, against NumPy: eager, replayed and compiled."""
+
+import numpy as np
+import pytest
+
+import runtime as rt
+
+RNG = np.random.default_rng(0)
+DATA = {
+    "v": RNG.normal(size=7),
+    "m": RNG.normal(size=(4, 5)),
+    "t": RNG.normal(size=(2, 3, 4)),
+    "s": np.asarray(1.5),
+    "n": np.array([[1.0, np.nan, 3.0], [np.nan] * 3, [-np.inf, 2.0, np.inf]]),
+    "z": RNG.normal(size=(3, 4)) + 1j * RNG.normal(size=(3, 4)),
+    "i": np.array([3, 0, 3, 1, 1, 2, 3]),
+    "k": RNG.integers(-9, 9, (4, 5)).astype(np.int8),
+    "b": RNG.random((4, 5)) < 0.5,
+    "e": np.zeros((0, 3)),
+}
+TRACEABLE = """
+xp.zeros((2, 3)); xp.ones(3, 'int8'); xp.full((2, 2), 1.5); xp.full_like(k, 3); xp.zeros_like(z)
+xp.full((2, 7), v); xp.eye(3); xp.eye(3, 5, 1); xp.eye(4, 2, -3); xp.eye(2, 2, 5); xp.identity(0)
+xp.arange(5); xp.arange(9, 0, -2); xp.arange(0.5, 2, 0.25); xp.arange(3, 1); xp.arange(v.size)
+xp.arange(3, dtype='float32'); xp.linspace(0, 10, 11); xp.linspace(1, 2, 4, False)
+xp.linspace(2, 3, 1); xp.linspace(0, 1, 0); xp.linspace(v, 2, 3); xp.linspace(0, 1j, 3)
+xp.logspace(0, 2, 3); xp.meshgrid(v, i); xp.meshgrid(v, i[:2], v[:3], indexing='ij')
+xp.tril(t, 1); xp.triu(b, -1); xp.diag(v, -2); xp.diag(m, 1); xp.diagonal(t, -1, 2, 0)
+xp.diagonal(m, 9); xp.reshape(t, (-1, 4)); t.reshape(4, 6); t.T; t.transpose(1, 0, 2); t.ravel()
+t.T.flatten(); xp.squeeze(t[:1, :, :1]); xp.squeeze(t[:1], 0); xp.expand_dims(m, (0, -1))
+xp.moveaxis(t, (0, 1), (-1, 0)); xp.swapaxes(t, 0, -1); xp.broadcast_arrays(m, m[:, :1], s)
+xp.atleast_1d(s); xp.atleast_2d(v, m); xp.flip(t); xp.flip(t, (0, 2)); xp.fliplr(m); xp.flipud(m)
+xp.roll(m, 7); xp.roll(t, (1, -5), (0, 2)); xp.roll(m, 1, (0, 1)); xp.roll(e, 2, 0)
+xp.tile(m, 2); xp.tile(v, (2, 1, 3)); xp.tile(s, ()); xp.tile(m, (0, 1)); xp.repeat(m, 2)
+xp.repeat(t, 3, 1); xp.repeat(m, [1, 0, 2, 3], 0); xp.pad(m, 1); xp.pad(k, ((1, 0), (2, 3)))
+xp.pad(m, (1, 2), constant_values=((1, 2), (3, 4))); xp.pad(m, (9, 2), 'reflect')
+xp.pad(m, 6, 'symmetric'); xp.pad(m, 6, 'wrap'); xp.pad(t, (0, 2), 'edge')
+xp.pad(v[:1], 2, 'reflect'); xp.concatenate([m, k], 1); xp.concatenate([m, v], None)
+xp.stack([m, m], -1); xp.hstack([v, i]); xp.hstack([m, b]); xp.vstack([v, i]); xp.append(m, v)
+xp.column_stack([v, i]); xp.split(t, 2, -1); xp.split(v, [1, 5, 9]); xp.array_split(v, 3)
+xp.unstack(t, axis=1); xp.take(m, i); xp.take(m, i, 1); xp.take(z.T, [[-1], [0]], 0)
+xp.take(m, 2, 0); xp.take_along_axis(m, xp.argsort(m, 0), 0); xp.take_along_axis(m, i[None], 1)
+xp.take_along_axis(m, i, None); xp.sum(k, 0); xp.prod(t, (0, 2)); xp.prod(k[0]); xp.prod(e, 0)
+xp.prod(z, 1, keepdims=True); xp.mean(k); xp.max(b, 1); xp.amin(t, (0, 1)); xp.ptp(m, 0)
+xp.var(m); xp.var(z, 0); xp.std(k, 1, ddof=1); xp.std(t, (0, 2), correction=1, keepdims=True)
+xp.all(k, 0); xp.any(b); xp.all(e, 0); xp.any(z); xp.count_nonzero(k, axis=1); xp.cumsum(m)
+xp.cumsum(t, 1); xp.cumsum(b, 0); xp.cumsum(z, 1); xp.cumprod(t, -1); xp.cumprod(k, 0)
+xp.cumulative_sum(v, include_initial=True); xp.cumulative_prod(m, axis=0, include_initial=True)
+xp.cumsum(e, 0); xp.diff(m); xp.diff(v, 3); xp.diff(b, axis=0); xp.diff(m, prepend=0, append=m)
+xp.argmax(m); xp.argmin(t, 1, keepdims=True); xp.argmax(n, 1); xp.argmax(k, keepdims=True)
+xp.sort(t, 1); xp.sort(n, None); xp.argsort(k, 0, stable=True); xp.searchsorted(xp.sort(v), m)
+xp.searchsorted(i, i, 'right', xp.argsort(i)); xp.isin(k, i); xp.isin(m, m[0], invert=True)
+xp.median(m); xp.median(t, (0, 1), keepdims=True); xp.median(n, 1); xp.median(k, 0)
+xp.quantile(t, [0, 0.3, 1], 2); xp.percentile(v, 40); xp.average(m, 0, v[:4]); xp.average(k)
+xp.average(m, None, m * m); xp.nansum(n[:2], 1); xp.nanmean(n[:2], 0); xp.nanmax(n, 1)
+xp.nanmin(n); xp.trapezoid(m, axis=0); xp.trapezoid(m, v[:5]); xp.copy(m); xp.array([v, v])
+"""
+DATA_DEPENDENT = """
+xp.nonzero(k); xp.nonzero(v); xp.flatnonzero(b); xp.argwhere(k); xp.unique(k); xp.unique(n)
+xp.unique(k, True, True, True); xp.unique_all(k); xp.unique_counts(i); xp.unique_inverse(n[0])
+xp.repeat(v, i); xp.bincount(i); xp.bincount(i, v, 6); m[b]; m[:, b[0]]
+"""
+
+
+def expressions(text):
+    return [each for line in text.strip().splitlines() for each in line.split("; ")]
+
+
+def as_function(expression):
+    code = compile(expression, "<case>", "eval")
+    names = [name for name in DATA if name in code.co_names]
+    return lambda xp, *values: eval(code, {"xp": xp, **dict(zip(names, values))}), names
+
+
+def assert_same(actual, expected):
+    if isinstance(expected, (tuple, list)):
+        assert isinstance(actual, list) == isinstance(expected, list)
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair)
+    else:
+        assert isinstance(actual, rt.Tensor)
+        np.testing.assert_allclose(np.asarray(actual), expected, 1e-13, 1e-15, strict=True)
+
+
+def run_eagerly(expression):
+    function, names = as_function(expression)
+    expected, tensors = (
+        function(np, *[DATA[x] for x in names]),
+        [rt.asarray(DATA[x]) for x in names],
+    )
+    for _ in range(3):  # as it is written, while its script is noted, and from that
+        assert_same(function(rt, *tensors), expected)
+    assert_same(tensors, [DATA[name] for name in names])
+    return lambda *values: function(rt, *values), tensors, expected
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("expression", expressions(TRACEABLE))
+def test_agrees_with_numpy(expression):
+    function, tensors, expected = run_eagerly(expression)
+    assert_same(rt.jit(function)(*tensors), expected)
+
+
+@pytest.mark.parametrize("expression", expressions(DATA_DEPENDENT))
+def test_a_size_that_depends_on_data_is_eager_only(expression):
+    function, tensors, _ = run_eagerly(expression)
+    with pytest.raises(TypeError, match="depends on the data"):
+        rt.jit(function)(*tensors)
