@@ -82,6 +82,8 @@ expm1: Op
 """exp(x) - 1, accurate near 0."""
 fabs: Op
 """The absolute value. Its slope at 0 is 0."""
+flatnonzero: Op
+"""The indices of the elements that are not 0, as if x were flat."""
 floor: Op
 """The largest whole number that is not above x."""
 floor_divide: Op
