@@ -11,7 +11,7 @@ from typing import Any
 
 from numpy.exceptions import AxisError
 
-from runtime.plugin import Size, require
+from runtime.plugin import DType, Size, Spec, require
 
 Axes = int | Sequence[int] | None
 
@@ -61,3 +61,9 @@ def require_same(
     require(len(first) == len(second), message, *details, **error)
     for a, b in zip(first, second):
         require(a == b, message, *details, **error)
+
+
+def spec_along(x: Spec, axis: int, dtype: DType | None = None) -> Spec:
+    """The shape rule of an op that works along an axis and keeps the shape."""
+    require(-x.ndim <= axis < 0, "{} is no axis of shape {}, counted from the end", axis, x.shape)
+    return Spec(x.shape, dtype or x.dtype)

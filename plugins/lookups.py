@@ -156,7 +156,7 @@ def _gather_reference(table: Any, index: Any, axes: Axes, batch: int) -> Any:
         return np.stack(parts)
     shape = table.shape
     merged = (*shape[: axes[0]], math.prod(shape[axes[0] : axes[1]]), *shape[axes[1] :])
-    return table.reshape(merged).take(index, axes[0])
+    return table.reshape(merged).take(np.arange(merged[axes[0]])[index], axes[0])
 
 
 def _scatter_record(combine: Callable[[Any, Any], Any]) -> dict[str, Any]:

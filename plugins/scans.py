@@ -27,7 +27,7 @@ from runtime.plugin import (
 )
 
 from . import arithmetic
-from .axes import Axes, all_from_end, from_end, require_same
+from .axes import Axes, all_from_end, from_end, require_same, spec_along
 from .creation import filled
 from .reductions import CASES, accumulated, merged_last, reduce_by, reduced_spec, with_axes_kept
 from .routines import for_cumulative_sum, for_recurrence
@@ -45,10 +45,6 @@ _SCANS = [Case((5,), axis=-1), Case((2, 3, 4), axis=-2)]
 class Chosen(NamedTuple):
     values: Tensor
     indices: Tensor
-
-
-def _same_spec(x: Spec, axis: int) -> Spec:
-    return Spec(x.shape, x.dtype)
 
 
 def _reversed(x: Tensor, axis: int) -> Tensor:
@@ -74,7 +70,7 @@ def _quietly(ufunc: np.ufunc) -> Any:
 _cumulative_sum: Op = linear(
     "cumulative_sum",
     Routine(_quietly(np.add), choose=for_cumulative_sum),
-    _same_spec,
+    spec_along,
     [lambda g, x, axis: _reversed(_cumulative_sum(_reversed(g, axis), axis=axis), axis)],
     passes_masks=True,
     batch="leading",
@@ -106,13 +102,21 @@ def _recurrence_reference(factors: Any, terms: Any, axis: int) -> Any:
 def _recurrence_spec(factors: Spec, terms: Spec, axis: int) -> Spec:
     shapes = factors.shape, terms.shape
     require_same(*shapes, "the shapes {} and {} must be equal", *shapes)
-    return Spec(terms.shape, terms.dtype)
+    return spec_along(terms, axis)
 
 
 def _backwards(g: Tensor, factors: Tensor, axis: int) -> Tensor:
     """The adjoint of the recurrence in its terms, which is the recurrence from the other end."""
     later = _delayed(_reversed(rt.conj(factors), axis), 0, axis)
     return _reversed(_recurrence(later, _reversed(g, axis), axis=axis), axis)
+
+
+def _recurrence_jvp(tangents: Any, a: Tensor, b: Tensor, out: Tensor, axis: int) -> Tensor:
+    by_factors, terms = tangents
+    if by_factors is not None:
+        carried = by_factors * _delayed(out, 0, axis)
+        terms = carried if terms is None else terms + carried
+    return _recurrence(a, terms, axis=axis)
 
 
 def _recurrence_vjp(g: Tensor, wanted: Any, a: Tensor, b: Tensor, out: Tensor, axis: int) -> Any:
@@ -124,10 +128,7 @@ _recurrence: Op = custom(
     "recurrence",
     Routine(_recurrence_kernel, choose=for_recurrence),
     _recurrence_spec,
-    jvp=[
-        lambda t, a, b, out, axis: _recurrence(a, t * _delayed(out, 0, axis), axis=axis),
-        lambda t, a, b, out, axis: _recurrence(a, t, axis=axis),
-    ],
+    jvp=_recurrence_jvp,
     vjp=_recurrence_vjp,
     batch="leading",
     promote=common_dtype,
@@ -138,7 +139,7 @@ _recurrence: Op = custom(
 _cumulative_prod: Op = custom(
     "cumulative_prod",
     _quietly(np.multiply),
-    _same_spec,
+    spec_along,
     jvp=[lambda t, x, out, axis: _recurrence(x, t * _delayed(out, 1, axis), axis=axis)],
     vjp=[lambda g, x, out, axis: _backwards(g, x, axis) * rt.conj(_delayed(out, 1, axis))],
     batch="leading",
@@ -231,7 +232,7 @@ def _running_best_kernel(x: Any, axis: int, largest: bool) -> Any:
 _running_best = custom(
     "running_best",
     _running_best_kernel,
-    lambda x, axis, largest: Spec(x.shape, "int64"),
+    lambda x, axis, largest: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
     cases=[Case((5,), axis=-1, largest=True), Case((2, 3, 4), axis=-2, largest=False)],

@@ -22,7 +22,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from .axes import as_size, from_end
+from .axes import as_size, from_end, spec_along
 from .reductions import reduced_spec
 from .scans import Chosen
 from .shaping import flattened_if_none
@@ -42,7 +42,7 @@ def _argsort_kernel(x: Any, axis: int, descending: bool, stable: bool) -> Any:
 _argsort = custom(
     "argsort",
     _argsort_kernel,
-    lambda x, axis, descending, stable: Spec(x.shape, "int64"),
+    lambda x, axis, descending, stable: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
     cases=[
@@ -66,7 +66,7 @@ def _sort_kernel(x: Any, axis: int) -> Any:
 _sort = custom(
     "sort",
     _sort_kernel,
-    lambda x, axis: Spec(x.shape, x.dtype),
+    spec_along,
     jvp=[lambda t, x, out, axis: rt.take_along_axis(t, _order(x, axis), axis)],
     batch="leading",
     cases=[Case((6,), axis=-1), Case((2, 3, 4), axis=-2)],
@@ -101,7 +101,7 @@ def _select_kernel(x: Any, axis: int, rank: int) -> Any:
 _argpartition = custom(
     "argpartition",
     _select_kernel,
-    lambda x, axis, rank: Spec(x.shape, "int64"),
+    lambda x, axis, rank: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
     cases=[Case((2,), axis=-1, rank=0), Case((2, 3, 4), axis=-2, rank=1)],
