@@ -1,4 +1,4 @@
-"""What the runtime promises of values, borders, kinks, masks, integers, halves and complex numbers."""
+"""The promises about values, borders, kinks, masks, integers, halves and complex numbers."""
 
 import numpy as np
 import pytest

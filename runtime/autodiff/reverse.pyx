@@ -1,7 +1,9 @@
 """The reverse sweep, which serves the tape and the transforms alike."""
 
 cimport cython
-from cpython.ref cimport PyObject
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport int64_t
 
 from ..core.graph cimport APPLY, PICK, Node, ancestors, is_live, is_open
 from ..core.op cimport Record
@@ -12,17 +14,20 @@ from .rules cimport (
 import threading
 
 from ..core.graph import deriving
-from ..plugin.rules import Partials, Transposes
+from ..plugin import rules as forms
 from .rules import filled_like
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
+
+cdef object Partials = forms.Partials, Transposes = forms.Transposes
 
 _sweeps = threading.local()
 
 
 @cython.final
 @cython.no_gc
+@cython.freelist(256)
 cdef class Entry:
     """A node on a path from a target to a root, and the cotangent that has reached it so far."""
 
@@ -48,25 +53,43 @@ cdef bint carries_mask(Node node, bint upstream) except -1:
     return upstream and rules.passes_masks if type(rules) is Transposes else rules.takes_masks
 
 
-cdef list find_paths(list order, dict entries, bint tape):
-    cdef list found = [], inputs
+cdef Entry entry_of(Node node, list entries):
+    """The entry for `node` in a list that is ordered by age, or None. Inputs are often close by."""
+    cdef Py_ssize_t low = 0, high = len(entries), middle = high - 1
+    while low < high:
+        if (<Entry>entries[middle]).node is node:
+            return <Entry>entries[middle]
+        if (<Entry>entries[middle]).node.serial < node.serial:
+            low = middle + 1
+        else:
+            high = middle
+        middle = (low + high) // 2
+    return None
+
+
+cdef list find_paths(list order, dict targets, bint tape):
+    """The entries of the nodes in `order` that depend on a target."""
+    cdef list found = []
+    cdef tuple inputs
     cdef Entry entry, parent
     cdef Node node
+    cdef Py_ssize_t i
     cdef bint needed, upstream
+    cdef int64_t newest = max([node.serial for node in targets], default=0)
     for node in order:
-        entry = entries.get(node)
+        entry = targets.get(node) if node.serial <= newest else None
         needed = upstream = False
-        inputs = []
-        if not (tape and node.no_grad):
-            for source in node.inputs:
-                parent = entries.get(source)
-                inputs.append(parent)
-                if parent is not None:
-                    needed, upstream = True, upstream or parent.wants_mask
+        inputs = PyTuple_New(0 if tape and node.no_grad else len(node.inputs))
+        for i in range(len(inputs)):
+            parent = entry_of(<Node>node.inputs[i], found)
+            Py_INCREF(parent)
+            PyTuple_SET_ITEM(inputs, i, parent)
+            if parent is not None:
+                needed, upstream = True, upstream or parent.wants_mask
         if needed:
             if entry is None:
-                entry = entries[node] = Entry.__new__(Entry)
-            entry.inputs = tuple(inputs)
+                entry = Entry.__new__(Entry)
+            entry.inputs = inputs
             entry.wants_mask |= carries_mask(node, upstream)
         if entry is not None:
             entry.node = node
@@ -166,9 +189,9 @@ def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False
     try:
         with deriving():
             for node, seed in zip(roots, seeds):
-                if node in entries:
-                    give(entries[node], seed)
-            entries = None
+                entry = entry_of(node, order)
+                if entry is not None:
+                    give(entry, seed)
             while order:
                 entry = order[-1]
                 entry.g = narrowed(entry.g, entry.node.dtype)

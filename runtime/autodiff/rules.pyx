@@ -6,24 +6,37 @@ Here broadcasting is undone, complex partials are conjugated, and zeros stay sym
 
 cimport cython
 from cpython.object cimport PyObject_Call
-from cpython.ref cimport PyObject
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from ..core cimport dtypes
-from ..core.array cimport from_scalar
+from ..core.array cimport Array, from_scalar
 from ..core.convert cimport as_tensor
 from ..core.dtypes cimport DType
-from ..core.graph cimport Node
+from ..core.graph cimport Node, is_live, thread_state
 from ..core.layout cimport Spec
+from ..core.op cimport Record
 from ..core.recording cimport outputs_of
-from ..core.tensor cimport Operation, Tensor, constant, handle
+from ..core.tensor cimport Operation, Tensor, alias, constant, handle, new_tensor, off_tape
 
 from ..core.dtypes import float32
 from ..core.sizes import same_shape
 from ..plugin.registry import ops
-from ..plugin.rules import Partials, Selected, Transposes
+from ..plugin import rules as forms
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
+
+# Held in C variables: looking up a global costs as much as a small op's loop.
+cdef object Partials = forms.Partials, Selected = forms.Selected, Transposes = forms.Transposes
+cdef Operation add = None, multiply = None
+
+
+cdef inline int find_arithmetic() except -1:
+    global add, multiply
+    if multiply is None:
+        add, multiply = ops.add, ops.multiply
+    return 0
 
 
 @cython.no_gc
@@ -76,17 +89,21 @@ cdef Cotangent added(Cotangent total, Cotangent term):
     # The owner's reference, and the one that Cython holds during the call.
     cdef bint spare = Py_REFCNT(<PyObject*>total) <= 2 and Py_REFCNT(<PyObject*>total.value) == 1
     cdef tuple terms = (total.value, term.applied())
-    cdef Operation add = ops.add
+    find_arithmetic()
     return cotangent(add.call_reusing(terms, None) if spare else add.call(terms, None), mask, True)
 
 
 cpdef tuple operands_of(Node node):
-    cdef list operands = [handle(<Node>parent) for parent in node.inputs]
-    if node.shape is not None:
-        operands.append(handle(node))
-    else:
-        operands.append(tuple([handle(<Node>output) for output in outputs_of(node)]))
-    return tuple(operands)
+    cdef Py_ssize_t i, count = len(node.inputs)
+    cdef tuple operands = PyTuple_New(count + 1)
+    for i in range(count + 1):
+        if i < count or node.shape is not None:
+            operand = handle(<Node>node.inputs[i] if i < count else node)
+        else:
+            operand = tuple([handle(<Node>output) for output in outputs_of(node)])
+        Py_INCREF(operand)
+        PyTuple_SET_ITEM(operands, i, operand)
+    return operands
 
 
 cpdef int check_integers(object op, Node source, Node result) except -1:
@@ -119,12 +136,12 @@ cdef object call_rule(object op, object rule, tuple arguments, dict attrs):
 
 
 cpdef object partial_of(object op, dict attrs, tuple operands, Py_ssize_t position):
-    rule = op.rules.partials[position]
+    rule = (<Record>op).rules.partials[position]
     if rule is None:
         raise missing_rule(op, position)
     if type(rule) is int or not callable(rule):
         return rule
-    if (<Tensor>operands[position]).spec().dtype.is_half and op.arithmetic != "*":
+    if (<Tensor>operands[position]).spec().dtype.is_half and (<Record>op).arithmetic != "*":
         # A slope may be far out of a half's range, and its product with the cotangent within.
         operands = tuple([tuple([wide(y) for y in x]) if type(x) is tuple else wide(x) for x in operands])
     return call_rule(op, rule, operands, attrs)
@@ -139,7 +156,8 @@ cpdef Tensor scaled(Tensor tensor, object factor):
             return None
         if factor == -1:
             return ops.negative(tensor)
-    return (<Operation>ops.multiply).call((tensor, factor), None)
+    find_arithmetic()
+    return multiply.call((tensor, factor), None)
 
 
 cpdef Tensor fitted(Tensor tensor, Spec spec):
@@ -187,15 +205,37 @@ cdef Cotangent reduced(Cotangent g, Spec spec, bint keep_mask):
     return narrowed(g, spec.dtype)
 
 
-cdef Cotangent chained(Cotangent g, object partial):
+cdef bint is_ones(Tensor g) except -1:
+    """Whether this is the constant 1, broadcast: what the gradient of a sum starts from."""
+    cdef Array array = g.array
+    if array is None or array.layout.dense or array.layout.device != "cpu" or is_live(g.node):
+        return False
+    return not any(array.layout.strides) and array.item() == 1
+
+
+cdef Tensor times_slope(Tensor g, Tensor slope, bint spare):
+    """`g * slope`, without a pass if `g` is all ones, and in the memory of a `spare` slope."""
+    if slope.array is not None and slope.spec().dtype is g.spec().dtype and is_ones(g):
+        if not is_live(slope.node):
+            return fitted(new_tensor(slope.array, None), g.spec())
+        return fitted(off_tape(slope) if thread_state().no_grad else alias(slope), g.spec())
+    find_arithmetic()
+    if spare and slope.array is not None and slope.array.capacity:
+        return multiply.call_reusing((slope, g), None)
+    return multiply.call((g, slope), None)
+
+
+cdef Cotangent chained(Cotangent g, object partial, bint spare=False):
     cdef Tensor mask = g.mask, value
     cdef bint clean = g.clean
     if type(partial) is Selected:
         mask = as_tensor(partial.mask) if mask is None else ops.logical_and(mask, partial.mask)
-        partial, clean = partial.value, False
+        partial, clean, spare = partial.value, False, False
     if type(partial) is Tensor:
-        partial, clean = ops.conj(partial) if is_complex(partial) else partial, False
-    elif type(partial) is complex:
+        if is_complex(partial):
+            partial, spare = ops.conj(partial), False
+        return cotangent(times_slope(g.value, partial, spare), mask, False)
+    if type(partial) is complex:
         partial = partial.conjugate()
     value = scaled(g.value, partial)
     if value is g.value and mask is g.mask:
@@ -209,7 +249,7 @@ cdef Cotangent pull_partial(
     cdef Cotangent result = None, term
     partial = partial_of(op, attrs, operands, position)
     if type(g) is Cotangent:
-        result = chained(g, partial)
+        result = chained(g, partial, Py_REFCNT(<PyObject*>partial) == 1)
     else:
         for each, slope in zip(g, partial if type(partial) in (tuple, list) else [partial] * len(g)):
             term = None if each is None else chained(each, slope)

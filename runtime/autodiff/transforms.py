@@ -170,8 +170,8 @@ def grad(
 ) -> Function:
     """The gradient of the real scalar function `fun` by its arguments `argnums`, which are pytrees.
 
-    With `has_aux`, `fun` returns (value, aux), and the result is (gradient, aux). `holomorphic` gives
-    the complex derivative of a complex function. `allow_int` makes integer and bool inputs constants.
+    With `has_aux`, `fun` returns (value, aux), and the result is (gradient, aux). `holomorphic`
+    gives a complex function's derivative. `allow_int` makes integer and bool inputs constants.
     """
     both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 

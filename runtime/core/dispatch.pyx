@@ -22,9 +22,6 @@ from .windows import GeneralPlan
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
 
-# What a Python scalar stands as in a plan's key.
-cdef DType WEAK_FLOAT = as_dtype(float), WEAK_INT = as_dtype(int)
-
 # What stands for the attributes in the key of a plan that serves all their values.
 cdef dict ANY_ATTRS = {"": None}
 
@@ -58,38 +55,26 @@ cdef class Op(Record):
         cdef State* state = thread_state()
         cdef Py_ssize_t i, count = len(args)
         cdef bint tracked = False, traced = state.trace != NULL
-        cdef tuple layouts = PyTuple_New(count)
         cdef Node node
-        for i in range(count):
-            arg = args[i]
+        for arg in args:
             if type(arg) is Tensor:
+                traced |= (<Tensor>arg).array is None
                 node = (<Tensor>arg).node
-                if (<Tensor>arg).array is None:
-                    traced, layout = True, None
-                else:
-                    layout = (<Tensor>arg).array.layout
                 if node is not None:
                     tracked |= is_open(node.scope) or (is_open(node.tape) and not state.no_grad)
-            elif type(arg) is float:
-                layout = WEAK_FLOAT
-            elif type(arg) is int:
-                layout = WEAK_INT
-            elif type(arg) is bool or type(arg) is complex:
-                layout = as_dtype(type(arg))
-            else:
+            elif not (type(arg) is float or type(arg) is int or type(arg) is bool or type(arg) is complex):
                 return self.dispatch(operands(self, args), attrs, reuse)
-            Py_INCREF(layout)
-            PyTuple_SET_ITEM(layouts, i, layout)
         if self.function is not None and self.rules is None and (traced or tracked or self.kernel is None):
             return expand(self, args, attrs)
         if traced:
             return trace(self, args, attrs)
 
         tracked &= self.differentiable
-        cdef Plan plan = find_plan(self, layouts, attrs)
+        cdef Plan plan = find_plan(self, args, attrs)
         if plan is None:
-            plan = find_plan(self, layouts, ANY_ATTRS)
+            plan = find_plan(self, args, ANY_ATTRS)
         if plan is None:
+            layouts = tuple([(<Tensor>x).array.layout if type(x) is Tensor else type(x) for x in args])
             plan = make_plan(self, layouts, attrs)
             remember_plan(plan, self, layouts, ANY_ATTRS if isinstance(plan, GeneralPlan) else attrs)
         if not plan.runnable or (tracked and plan.needs_casts):
@@ -219,8 +204,8 @@ cdef class ExpansionPlan(Plan):
 
 cdef Plan make_plan(Op op, tuple layouts, dict attrs):
     cdef Plan plan
-    weak = tuple([type(layout) is DType for layout in layouts])
-    given = tuple([layout if type(layout) is DType else layout.dtype for layout in layouts])
+    weak = tuple([type(layout) is not Layout for layout in layouts])
+    given = tuple([layout.dtype if type(layout) is Layout else as_dtype(layout) for layout in layouts])
     devices = {layout.device for layout in layouts if type(layout) is Layout}
     try:
         if len(devices) > 1:

@@ -7,6 +7,7 @@ of its tape leaves was made, and `trace` the innermost scope for which it has no
 
 cimport cython
 from cpython.list cimport PyList_Append
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
@@ -76,8 +77,11 @@ cpdef Scope current_trace():
     return None if trace == NULL else <Scope>trace
 
 
+cdef enum:
+    DEEPEST_TEARDOWN = 40
+
 cdef list doomed = []
-cdef bint tearing_down = False
+cdef int teardown_depth = 0
 
 
 @cython.final
@@ -92,23 +96,19 @@ cdef class Node(Spec):
     """
 
     def __dealloc__(self):
-        # Inputs are dropped from a list, so a long chain does not become a deep recursion.
-        global tearing_down
+        # Past some depth, inputs wait in a list, so that a long chain does not overflow the stack.
+        global teardown_depth
         if not self.inputs:
             return
         self.free_saved()
-        if doomed is None:
-            return
-        PyList_Append(doomed, self.inputs)
-        self.inputs = None
-        if self.detail is not None:
+        if teardown_depth >= DEEPEST_TEARDOWN and doomed is not None:
+            PyList_Append(doomed, self.inputs)
             PyList_Append(doomed, self.detail)
-            self.detail = None
-        if not tearing_down:
-            tearing_down = True
-            while doomed:
-                doomed.pop()
-            tearing_down = False
+        teardown_depth += 1
+        self.inputs = self.detail = None
+        while teardown_depth == 1 and doomed:
+            doomed.pop()
+        teardown_depth -= 1
 
     cdef void inherit(self, Node parent, bint taping) noexcept:
         """Become differentiable for whoever differentiates `parent`."""
@@ -172,23 +172,70 @@ cdef Node new_node(NodeKind kind, tuple inputs, tuple shape, DType dtype, str de
     return node
 
 
+@cython.final
+cdef class Waiting:
+    """A heap of borrowed nodes, with the newest on top."""
+
+    cdef PyObject** nodes
+    cdef Py_ssize_t count, capacity
+
+    def __dealloc__(self):
+        PyMem_Free(self.nodes)
+
+    cdef inline int push(self, Node node) except -1:
+        cdef Py_ssize_t place = self.count
+        cdef void* grown
+        if place == self.capacity:
+            grown = PyMem_Realloc(self.nodes, (2 * place + 32) * sizeof(PyObject*))
+            if grown == NULL:
+                raise MemoryError()
+            self.nodes, self.capacity = <PyObject**>grown, 2 * place + 32
+        while place and self.serial((place - 1) // 2) < node.serial:
+            self.nodes[place] = self.nodes[(place - 1) // 2]
+            place = (place - 1) // 2
+        self.nodes[place] = <PyObject*>node
+        self.count += 1
+        return 0
+
+    cdef inline Node pop(self):
+        cdef PyObject* top = self.nodes[0]
+        cdef Py_ssize_t place = 0, child = 1
+        self.count -= 1
+        while child < self.count:
+            child += child + 1 < self.count and self.serial(child + 1) > self.serial(child)
+            if self.serial(child) <= self.serial(self.count):
+                break
+            self.nodes[place], place, child = self.nodes[child], child, 2 * child + 1
+        self.nodes[place] = self.nodes[self.count]
+        return <Node>top
+
+    cdef inline int64_t serial(self, Py_ssize_t place) noexcept:
+        return (<Node>self.nodes[place]).serial
+
+
 cpdef list ancestors(roots, int64_t oldest=0, bint live_only=False):
     """The nodes that `roots` depend on, inputs first, leaving out any that are older than `oldest`.
 
     With `live_only`, the search follows only edges along which a derivative may flow.
     """
-    cdef dict found = {}
-    cdef list stack = list(roots)
-    cdef Node node
-    while stack:
-        node = stack.pop()
-        if node.serial < oldest or (live_only and node.scope is None and node.tape is None):
-            continue
-        serial = node.serial
-        if serial not in found:
-            found[serial] = node
-            stack.extend(node.inputs)
-    return [found[serial] for serial in sorted(found)]
+    # Inputs are older than their users, so taking the newest first meets a node's repeats in a row.
+    cdef Waiting waiting = Waiting.__new__(Waiting)
+    cdef list found = []
+    cdef Node node, last = None
+    roots = list(roots)  # keeps alive all that the heap borrows
+    for node in roots:
+        waiting.push(node)
+    while waiting.count:
+        node = waiting.pop()
+        if node.serial < oldest:
+            break
+        if node is not last and not (live_only and node.scope is None and node.tape is None):
+            found.append(node)
+            for parent in node.inputs:
+                waiting.push(<Node>parent)
+        last = node
+    found.reverse()
+    return found
 
 
 def is_grad_enabled():

@@ -3,6 +3,8 @@
 cimport cython
 from cpython.dict cimport PyDict_Next
 from cpython.ref cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM
+from cpython.type cimport PyType_Check
 from libc.stdint cimport int64_t, uintptr_t
 
 cimport numpy as cnp
@@ -11,6 +13,7 @@ from .array cimport Array, empty, from_numpy
 from .layout cimport Layout, make_layout, nest
 from .loop cimport Loop
 from .step cimport Step
+from .tensor cimport Tensor
 
 import numpy as np
 
@@ -40,12 +43,22 @@ cdef class Plan:
         return self.run(arrays, attrs)
 
 
-cdef Py_hash_t key_hash(object op, tuple layouts, dict attrs) except -1:
+cdef inline PyObject* key_of(tuple operands, Py_ssize_t position) noexcept:
+    """What an operand stands as in a key: a tensor as its layout, and a Python scalar as its type."""
+    cdef PyObject* operand = PyTuple_GET_ITEM(operands, position)
+    if type(<object>operand) is Tensor:
+        return <PyObject*>(<Tensor>operand).array.layout
+    return operand if type(<object>operand) is Layout or PyType_Check(<object>operand) else (
+        <PyObject*>operand.ob_type
+    )
+
+
+cdef inline Py_hash_t key_hash(object op, tuple layouts, dict attrs) except -1:
     cdef uintptr_t value = <uintptr_t><PyObject*>op
     cdef Py_ssize_t i, position = 0
     cdef PyObject* item
     for i in range(len(layouts)):
-        value = value * 1000003 + <uintptr_t><PyObject*>layouts[i]
+        value = value * 1000003 + <uintptr_t>key_of(layouts, i)
     while attrs is not None and PyDict_Next(attrs, &position, NULL, &item):
         try:
             value = value * 1000003 + <uintptr_t>hash(<object>item)
@@ -54,15 +67,19 @@ cdef Py_hash_t key_hash(object op, tuple layouts, dict attrs) except -1:
     return <Py_hash_t>((value * 0x9E3779B97F4A7C15ULL) >> 8) | 1
 
 
-cdef bint matches(Plan plan, Py_hash_t hash, object op, tuple layouts, dict attrs) except -1:
+cdef inline bint matches(Plan plan, Py_hash_t hash, object op, tuple layouts, dict attrs) except -1:
     cdef Py_ssize_t i
     if plan is None or plan.hash != hash or plan.op is not op or len(plan.layouts) != len(layouts):
         return False
     for i in range(len(layouts)):
-        if plan.layouts[i] is not layouts[i]:
+        if PyTuple_GET_ITEM(plan.layouts, i) != key_of(layouts, i):
             return False
     if attrs is None or plan.attrs is None:
         return attrs is plan.attrs
+    return same_attrs(plan, attrs)
+
+
+cdef bint same_attrs(Plan plan, dict attrs) except -1:
     for key, value in attrs.items():
         known = plan.attrs.get(key, plan)
         if known is not value and not (type(known) is type(value) and known == value):
@@ -73,6 +90,7 @@ cdef bint matches(Plan plan, Py_hash_t hash, object op, tuple layouts, dict attr
 
 
 cdef Plan find_plan(object op, tuple layouts, dict attrs):
+    """The plan that was remembered, or None. The operands themselves may stand for their layouts."""
     cdef Py_hash_t hash = key_hash(op, layouts, attrs)
     cdef Py_ssize_t slot = (hash >> 32) % SLOTS
     if matches(<Plan>table[slot], hash, op, layouts, attrs):
