@@ -7,7 +7,7 @@ PIP := "$(BIN)/python" -m pip --disable-pip-version-check install --quiet
 PLUGINS := $(notdir $(patsubst %/,%,$(dir $(wildcard examples/plugins/*/pyproject.toml))))
 NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 
-.PHONY: test test-plugins demo lint stubs dist clean
+.PHONY: test test-plugins demo lint stubs docs dist clean
 
 test: $(VENV)/installed-dev
 	"$(BIN)/python" -m pytest $(ARGS)
@@ -34,6 +34,9 @@ lint: $(VENV)/installed-dev
 
 stubs: $(VENV)/installed-dev
 	"$(BIN)/python" tools/write_stubs.py
+
+docs: $(VENV)/installed-dev
+	"$(BIN)/python" tools/write_op_list.py
 
 dist: $(VENV)/installed-dev
 	rm -rf dist

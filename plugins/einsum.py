@@ -23,6 +23,7 @@ from runtime.plugin import (
     composite,
     hookimpl,
     ops_in,
+    replayed,
     require,
     same_shape,
     snapshot,
@@ -181,6 +182,7 @@ def _spelled(labels: Sequence[Any]) -> str:
     return "".join(["..." if label is Ellipsis else LETTERS[label] for label in labels])
 
 
+@replayed
 def einsum(subscripts: Any, /, *operands: Any, optimize: Any = True) -> Tensor:
     """A sum of products in Einstein's notation, in either of NumPy's forms.
 

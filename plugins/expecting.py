@@ -8,6 +8,8 @@ from typing import Any
 import runtime as rt
 from runtime.plugin import Tensor, has_value, require
 
+from .axes import require_same
+
 
 def expect(holds: Any, message: str) -> None:
     """Check a parameter's value, unless it is being traced and so has none yet."""
@@ -23,11 +25,8 @@ def expect_real(name: str, x: Tensor) -> Tensor:
 
 
 def expect_shape(name: str, role: str, x: Tensor, shape: Sequence[Any]) -> Tensor:
-    message, details = "{}: expected {} of shape {}, got {}", (name, role, tuple(shape), x.shape)
-    require(x.ndim == len(shape), message, *details)
-    for have, want in zip(x.shape, shape):
-        if have is not want:
-            require(have == want, message, *details)
+    message = "{}: expected {} of shape {}, got {}"
+    require_same(x.shape, shape, message, name, role, tuple(shape), x.shape)
     return x
 
 

@@ -16,6 +16,7 @@ from runtime.plugin import (
     hookimpl,
     ops_in,
     public_composite,
+    replayed,
     snapshot,
 )
 
@@ -30,11 +31,13 @@ from .random import Generator, shared
 __all__ = ["dropout", "glu", "log_softmax", "softmax", "swiglu"]
 
 
+@replayed
 def softmax(input: Any, dim: Axes = -1, dtype: Any = None, *, axis: Axes = None) -> Tensor:
     """`rt.special.softmax` over `dim` (or `axis`), after casting to `dtype`."""
     return special.softmax(rt.asarray(input, dtype), dim if axis is None else axis)
 
 
+@replayed
 def log_softmax(input: Any, dim: Axes = -1, dtype: Any = None, *, axis: Axes = None) -> Tensor:
     """`rt.special.log_softmax` over `dim` (or `axis`), after casting to `dtype`."""
     return special.log_softmax(rt.asarray(input, dtype), dim if axis is None else axis)
@@ -46,6 +49,7 @@ def _gated(x: Tensor, dim: int) -> Tensor:
     return value * sigmoid(gate)
 
 
+@replayed
 @public_composite(
     "input",
     reference=lambda x: np.split(x, 2, -1)[0] / (1 + np.exp(-np.split(x, 2, -1)[1])),
@@ -56,6 +60,7 @@ def glu(input: Any, dim: int = -1) -> Tensor:
     return _gated(input, dim)
 
 
+@replayed
 @public_composite(
     "x", "y", reference=lambda x, y: x / (1 + np.exp(-x)) * y, cases=[Case((2, 3), (2, 3))]
 )

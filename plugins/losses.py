@@ -18,6 +18,7 @@ from runtime.plugin import (
     hookimpl,
     ops_in,
     public_composite,
+    replayed,
     require,
     widened,
 )
@@ -81,12 +82,14 @@ def _times_log(weight: Tensor, logarithm: Tensor) -> Tensor:
     return weight * rt.where((weight == 0) & rt.isinf(logarithm), 0, logarithm)
 
 
+@replayed
 @public_composite("input", "target", reference=lambda x, y: np.mean((x - y) ** 2), cases=_PAIR)
 def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """The squared error."""
     return _loss("mse_loss", lambda x, y: rt.square(x - y), input, target, reduction)
 
 
+@replayed
 @public_composite("input", "target", reference=lambda x, y: np.mean(abs(x - y)), cases=_PAIR)
 def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """The absolute error."""
@@ -98,6 +101,7 @@ def _huber(error: Tensor, delta: Any) -> Tensor:
     return rt.where(size <= delta, 0.5 * rt.square(error), delta * (size - 0.5 * delta))
 
 
+@replayed
 @public_composite(
     "input",
     "target",
@@ -110,6 +114,7 @@ def huber_loss(input: Any, target: Any, reduction: Reduction = "mean", delta: An
     return _loss("huber_loss", lambda x, y: _huber(x - y, delta), input, target, reduction)
 
 
+@replayed
 @public_composite(
     "input",
     "target",
@@ -129,6 +134,7 @@ def smooth_l1_loss(
     return _loss("smooth_l1_loss", losses, input, target, reduction)
 
 
+@replayed
 @public_composite(
     "input",
     "target",
@@ -149,6 +155,7 @@ def binary_cross_entropy(
     return _loss(name, losses, input, target, reduction)
 
 
+@replayed
 @public_composite(
     "input",
     "target",
@@ -174,6 +181,7 @@ def binary_cross_entropy_with_logits(
     return _loss(name, losses, input, target, reduction)
 
 
+@replayed
 @public_composite(
     "input",
     "target",
@@ -241,9 +249,7 @@ def _class_loss(
         expected = f"from 0 to {classes - 1}, or the ignore_index {ignored}"
         raise IndexError(f"{name}: a target is out of range; expected {expected}") from None
     # A comparison, unlike a gather, fuses with the softmax before it and needs no scatter after it.
-    chosen = rt.expand_dims(index, axis) == rt.reshape(
-        rt.ops.iota(size=classes).to_device(x.device), along
-    )
+    chosen = rt.expand_dims(index, axis) == rt.reshape(rt.arange(classes, device=x.device), along)
     counted = index >= 0
     weights = counted.astype(x.dtype) if weight is None else total(rt.where(chosen, weight, 0))
     losses = _times_log(weights, 0 - total(rt.where(chosen, logs, 0)))
@@ -258,6 +264,7 @@ def _class_loss(
 _CLASSES = [Case((2, 3), np.array([2, 0]))]
 
 
+@replayed
 @public_composite(
     "input", "target", "weight", reference=lambda x, y: -x[[0, 1], y].mean(), cases=_CLASSES
 )
@@ -278,6 +285,7 @@ def _cross_entropy_reference(x: Any, y: Any) -> Any:
     return -np.sum(shares * from_scipy("log_softmax")(x, 1)) / len(x)
 
 
+@replayed
 @public_composite(
     "input",
     "target",

@@ -17,6 +17,7 @@ from runtime.plugin import (
     hookimpl,
     ops_in,
     public_composite,
+    replayed,
     require,
 )
 
@@ -86,6 +87,7 @@ def _reference(x: Any, axes: Ints, eps: float = 1e-5) -> Any:
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
 
 
+@replayed
 @public_composite(
     "input",
     "weight",
@@ -100,6 +102,7 @@ def layer_norm(
     return _over_last_axes(input, "layer_norm", normalized_shape, weight, bias, eps)
 
 
+@replayed
 @public_composite(
     "input",
     "weight",
@@ -125,6 +128,7 @@ def _over_groups(x: Tensor, groups: Any, weight: Any, bias: Any, eps: Any) -> Te
     return _affine(y, _per_channel(name, weight, x), _per_channel(name, bias, x))
 
 
+@replayed
 @public_composite(
     "input",
     "weight",

@@ -19,6 +19,8 @@ from runtime.plugin import (
     composite,
     hookimpl,
     ops_in,
+    public_composite,
+    replayed,
     require,
     same_shape,
     tensor_method,
@@ -27,9 +29,20 @@ from runtime.plugin import (
 from .axes import all_from_end, from_end
 from .contracting import Labels
 
-__all__ = ["addmm", "dot", "inner", "kron", "outer", "tensordot", "vdot", "vecdot"]
+__all__ = [
+    "addmm",
+    "dot",
+    "inner",
+    "kron",
+    "matrix_transpose",
+    "outer",
+    "tensordot",
+    "vdot",
+    "vecdot",
+]
 
 Ints = tuple[int, ...]
+_PAIRS = [Case((3,), (3,)), Case((2, 3), (4, 3, 3)), Case((), (2,))]
 
 
 @functools.lru_cache(maxsize=256)
@@ -59,6 +72,7 @@ _tensordot = composite(
 )
 
 
+@replayed
 def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Tensor:
     """Sums of products over the last `axes` of x1 and the first of x2, or over two axis lists."""
     a, b = as_tensor(x1), as_tensor(x2)
@@ -76,7 +90,9 @@ def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Tensor:
     raise ValueError(f"tensordot: expected two equally long lists of axes, got {axes}")
 
 
-def _dot(a: Tensor, b: Tensor) -> Tensor:
+@replayed
+@public_composite("a", "b", reference=np.dot, cases=_PAIRS)
+def dot(a: Any, b: Any, /) -> Tensor:
     """`matmul` for vectors and matrices; in general, over a's last axis and b's second to last."""
     a, b = as_tensor(a), as_tensor(b)
     if not a.ndim or not b.ndim:
@@ -84,7 +100,9 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
     return _paired("dot", a, b, ((-1,), (-2,) if b.ndim > 1 else (-1,)))
 
 
-def _inner(a: Tensor, b: Tensor) -> Tensor:
+@replayed
+@public_composite("a", "b", reference=np.inner, cases=_PAIRS)
+def inner(a: Any, b: Any, /) -> Tensor:
     """The sum of products over the last axis of both, without conjugating."""
     a, b = as_tensor(a), as_tensor(b)
     return _paired("inner", a, b, ((-1,), (-1,))) if a.ndim and b.ndim else a * b
@@ -95,31 +113,29 @@ def _flat(x: Any) -> Tensor:
     return x if x.ndim == 1 else rt.ops.reshape(x, shape=(x.size,))
 
 
-def _outer(a: Tensor, b: Tensor) -> Tensor:
+@replayed
+@public_composite("a", "b", reference=np.outer, cases=[Case((3,), (2, 2))])
+def outer(a: Any, b: Any, /) -> Tensor:
     """The matrix of all products of an element of a and one of b."""
     return rt.ops.reshape(a := as_tensor(a), shape=(a.size, 1)) * _flat(b)
 
 
-def _vdot(a: Tensor, b: Tensor) -> Tensor:
+@replayed
+@public_composite("a", "b", reference=np.vdot, cases=[Case((6,), (2, 3))])
+def vdot(a: Any, b: Any, /) -> Tensor:
     """The dot product of the flattened tensors, of which the first is conjugated."""
     return _paired("vdot", rt.conj(_flat(a)), _flat(b), ((-1,), (-1,)))
 
 
-def _kron(a: Tensor, b: Tensor) -> Tensor:
+@replayed
+@public_composite("a", "b", reference=np.kron, cases=[Case((2, 3), (2, 2)), Case((2,), (3, 2))])
+def kron(a: Any, b: Any, /) -> Tensor:
     """The Kronecker product: a copy of b for each element of a, scaled by it."""
     a, b = as_tensor(a), as_tensor(b)
     sizes = list(itertools.zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))[::-1]
     left = rt.ops.reshape(a, shape=tuple([size for m, _ in sizes for size in (m, 1)]))
     right = rt.ops.reshape(b, shape=tuple([size for _, n in sizes for size in (1, n)]))
     return rt.ops.reshape(left * right, shape=tuple([m * n for m, n in sizes]))
-
-
-_PAIRS = [Case((3,), (3,)), Case((2, 3), (4, 3, 3)), Case((), (2,))]
-dot = composite("dot", _dot, reference=np.dot, cases=_PAIRS)
-inner = composite("inner", _inner, reference=np.inner, cases=_PAIRS)
-outer = composite("outer", _outer, reference=np.outer, cases=[Case((3,), (2, 2))])
-vdot = composite("vdot", _vdot, reference=np.vdot, cases=[Case((6,), (2, 3))])
-kron = composite("kron", _kron, reference=np.kron, cases=[Case((2, 3), (2, 2)), Case((2,), (3, 2))])
 
 
 @functools.lru_cache(maxsize=256)
@@ -149,6 +165,7 @@ _vecdot = composite(
 )
 
 
+@replayed
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """The dot products along `axis`. x1 is conjugated, and the other axes broadcast."""
     a, b = as_tensor(x1), as_tensor(x2)
@@ -159,19 +176,33 @@ def _scaled(x: Any, factor: Any) -> Any:
     return x if type(factor) is int and factor == 1 else factor * x
 
 
-def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """beta * input + alpha * (mat1 @ mat2). If beta is the number 0, input is not read."""
-    product = _scaled(rt.matmul(mat1, mat2), alpha)
-    return product if type(beta) in (int, float) and beta == 0 else product + _scaled(input, beta)
-
-
-addmm = composite(
-    "addmm",
-    _addmm,
+@replayed
+@public_composite(
+    "input",
+    "mat1",
+    "mat2",
     reference=lambda c, a, b, beta=1, alpha=1: beta * c + alpha * (a @ b),
     cases=[Case((4,), (2, 3), (3, 4)), Case((2, 4), (2, 3), (3, 4), beta=0.5, alpha=2.0)],
 )
+def addmm(input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2). If beta is the number 0, input is not read."""
+    product = _scaled(rt.matmul(mat1, mat2), alpha)
+    return (
+        product
+        if type(beta) in (int, float) and beta == 0
+        else product + _scaled(as_tensor(input), beta)
+    )
 
+
+@replayed
+def matrix_transpose(x: Any, /) -> Tensor:
+    """`x` with its last two axes exchanged."""
+    x = as_tensor(x)
+    require(x.ndim > 1, "matrix_transpose: expected two or more axes, got shape {}", x.shape)
+    return rt.ops.permute_dims(x, axes=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+tensor_method("mT", property(matrix_transpose, doc="This tensor with its last two axes exchanged."))
 tensor_method("dot", dot)
 
 

@@ -160,7 +160,7 @@ class Generator:
 
     def _draw(self, op: Op, shape: Shape, device: Any = None, **attrs: Any) -> Tensor:
         key = self._key if device is None else self._key.to_device(device)
-        positions = rt.ops.iota(size=math.prod(shape)).to_device(key.device) if shape else 0
+        positions = rt.arange(math.prod(shape), device=key.device) if shape else 0
         result = op(key, positions, **attrs)
         self._key += 1
         return rt.ops.reshape(result, shape=shape) if len(shape) > 1 else result

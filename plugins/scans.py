@@ -58,7 +58,7 @@ def _after(first: Any, x: Tensor, axis: int) -> Tensor:
     return rt.ops.concat(filled(first, x, tuple(shape)), x, axis=axis)
 
 
-def _delayed(x: Tensor, first: Any, axis: int) -> Tensor:
+def delayed(x: Tensor, first: Any, axis: int) -> Tensor:
     """`x` moved one place on along `axis`, with `first` in the place that is left."""
     return rt.ops.reshape(along(_after(first, x, axis), axis, None, -1), shape=x.shape)
 
@@ -107,21 +107,21 @@ def _recurrence_spec(factors: Spec, terms: Spec, axis: int) -> Spec:
 
 def _backwards(g: Tensor, factors: Tensor, axis: int) -> Tensor:
     """The adjoint of the recurrence in its terms, which is the recurrence from the other end."""
-    later = _delayed(_reversed(rt.conj(factors), axis), 0, axis)
+    later = delayed(_reversed(rt.conj(factors), axis), 0, axis)
     return _reversed(_recurrence(later, _reversed(g, axis), axis=axis), axis)
 
 
 def _recurrence_jvp(tangents: Any, a: Tensor, b: Tensor, out: Tensor, axis: int) -> Tensor:
     by_factors, terms = tangents
     if by_factors is not None:
-        carried = by_factors * _delayed(out, 0, axis)
+        carried = by_factors * delayed(out, 0, axis)
         terms = carried if terms is None else terms + carried
     return _recurrence(a, terms, axis=axis)
 
 
 def _recurrence_vjp(g: Tensor, wanted: Any, a: Tensor, b: Tensor, out: Tensor, axis: int) -> Any:
     by_terms = _backwards(g, a, axis)
-    return [by_terms * rt.conj(_delayed(out, 0, axis)) if wanted[0] else None, by_terms]
+    return [by_terms * rt.conj(delayed(out, 0, axis)) if wanted[0] else None, by_terms]
 
 
 _recurrence: Op = custom(
@@ -140,8 +140,8 @@ _cumulative_prod: Op = custom(
     "cumulative_prod",
     _quietly(np.multiply),
     spec_along,
-    jvp=[lambda t, x, out, axis: _recurrence(x, t * _delayed(out, 1, axis), axis=axis)],
-    vjp=[lambda g, x, out, axis: _backwards(g, x, axis) * rt.conj(_delayed(out, 1, axis))],
+    jvp=[lambda t, x, out, axis: _recurrence(x, t * delayed(out, 1, axis), axis=axis)],
+    vjp=[lambda g, x, out, axis: _backwards(g, x, axis) * rt.conj(delayed(out, 1, axis))],
     batch="leading",
     cases=_SCANS,
     doc="The running product along `axis`.",
@@ -152,7 +152,7 @@ def _product_of_others(x: Tensor, axes: Ints) -> Tensor:
     """For each element, the product of those before it times the product of those after it."""
     lines, restore = merged_last(x, axes)
     before, after = (
-        _cumulative_prod(_delayed(line, 1, -1), axis=-1) for line in (lines, _reversed(lines, -1))
+        _cumulative_prod(delayed(line, 1, -1), axis=-1) for line in (lines, _reversed(lines, -1))
     )
     return restore(before * _reversed(after, -1))
 

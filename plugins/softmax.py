@@ -13,22 +13,26 @@ from runtime.plugin import (
     Case,
     NativeLibrary,
     Op,
+    Spec,
     Tensor,
     as_tensor,
     composite,
+    custom,
     elementwise,
     hookimpl,
     ops_in,
     public_composite,
+    replayed,
 )
 
-from .axes import Axes, all_from_end
+from .axes import Axes, all_from_end, from_end
 from .expecting import expect_real
 from .peaks import peak, without_axes
-from .promotion import in_full_precision
+from .promotion import in_full_precision, inexact
 from .references import from_scipy
+from .scans import delayed
 
-__all__ = ["log_softmax", "logsumexp", "softmax"]
+__all__ = ["log_softmax", "logcumsumexp", "logsumexp", "softmax"]
 
 Ints = tuple[int, ...]
 _native = NativeLibrary("runtime_plugins.native.softmax")
@@ -151,12 +155,14 @@ def _normalized(x: Tensor, name: str, op: Op, axis: Axes) -> Tensor:
 _CASES = [Case((2, 3), axis=1), Case((3, 2, 4), axis=(0, 2)), Case((4,))]
 
 
+@replayed
 @public_composite("x", reference=from_scipy("softmax"), cases=_CASES)
 def softmax(x: Any, /, axis: Axes = None) -> Tensor:
     """exp(x) / sum(exp(x)) over `axis`, by default over all."""
     return _normalized(x, "softmax", _shares, axis)
 
 
+@replayed
 @public_composite("x", reference=from_scipy("log_softmax"), cases=_CASES)
 def log_softmax(x: Any, /, axis: Axes = None) -> Tensor:
     """The logarithm of `softmax`, which neither underflows nor rounds a tiny result to 0."""
@@ -186,6 +192,7 @@ def _weighted_log_sum(a: Tensor, b: Tensor, axes: Ints) -> Tensor:
     return rt.stack([largest + logarithm, rt.sign(total)])
 
 
+@replayed
 @public_composite(
     "a",
     "b",
@@ -210,6 +217,51 @@ def logsumexp(
     axes = all_from_end("logsumexp", axis, a.ndim)
     result, sign = without_axes(_weighted_log_sum(a, b, axes), axes, keepdims)
     return (result, sign) if return_sign else rt.where(sign < 0, math.nan, result)
+
+
+@np.errstate(all="ignore")
+def _running_kernel(x: Any, axis: int) -> Any:
+    # A float32 total would stop growing once a term is less than its last bit.
+    return np.logaddexp.accumulate(x, axis, np.float64).astype(x.dtype, copy=False)
+
+
+def _running_on_cuda(x: Any, axis: int) -> Any:
+    """CuPy has no such scan. Each round doubles how far back the totals reach."""
+    totals, reach = x.swapaxes(axis, 0).copy(), 1
+    while reach < len(totals):
+        totals[reach:] = np.logaddexp(totals[reach:], totals[:-reach])
+        reach *= 2
+    return totals.swapaxes(axis, 0)
+
+
+def _running_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
+    """Each total is the `logaddexp` of the one before it and of one more element."""
+    gaps = rt.ops.gap(x, delayed(out, -math.inf, axis))
+    return rt.ops.recurrence(rt.ops.sigmoid(-gaps), rt.ops.sigmoid(gaps) * t, axis=axis)
+
+
+_logcumsumexp = custom(
+    "logcumsumexp",
+    _running_kernel,
+    lambda x, axis: Spec(x.shape, x.dtype),
+    jvp=[_running_jvp],
+    batch="leading",
+    dtypes=FLOATS,
+    promote=inexact,
+    cuda=_running_on_cuda,
+    reference=lambda x, axis: np.log(np.cumsum(np.exp(x), axis)),
+    cases=[Case((5,), axis=-1), Case((3, 4, 2), axis=-2)],
+    doc="log(cumulative_sum(exp(x))) along `axis`.",
+)
+
+
+@replayed
+def logcumsumexp(x: Any, /, axis: int | None = None) -> Tensor:
+    """The running `logsumexp` along `axis`; by default, of the flattened tensor."""
+    x = as_tensor(x)
+    if axis is None:
+        return _logcumsumexp(rt.reshape(x, (x.size,)), axis=-1)
+    return _logcumsumexp(x, axis=from_end("logcumsumexp", axis, x.ndim))
 
 
 @hookimpl

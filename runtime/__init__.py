@@ -33,6 +33,7 @@ from runtime_plugins.searching import *
 from runtime_plugins.sets import *
 from runtime_plugins.shaping import *
 from runtime_plugins.sinc import *
+from runtime_plugins.softmax import logcumsumexp, logsumexp
 from runtime_plugins.sorting import *
 from runtime_plugins.statistics import *
 from runtime_plugins.trigonometric import *

@@ -12,8 +12,6 @@ acosh: Op
 """The inverse of cosh."""
 add: Op
 """x + y."""
-addmm: Op
-"""beta * input + alpha * (mat1 @ mat2). If beta is the number 0, input is not read."""
 angle: Op
 """The argument of x, from -pi to pi, or in degrees. Its slope at 0 is 0."""
 arccos: Op
@@ -70,8 +68,6 @@ degrees: Op
 """Radians as degrees."""
 divide: Op
 """x / y. Integers are divided as float64, so a zero divisor gives infinity or NaN."""
-dot: Op
-"""`matmul` for vectors and matrices; in general, over a's last axis and b's second to last."""
 equal: Op
 """x == y."""
 exp: Op
@@ -104,8 +100,6 @@ heaviside: Op
 """0 for negative x, 1 for positive x, and y at 0."""
 hypot: Op
 """sqrt(x**2 + y**2), without overflow. Its slope at the origin is 0."""
-inner: Op
-"""The sum of products over the last axis of both, without conjugating."""
 invert: Op
 """~x."""
 isclose: Op
@@ -116,8 +110,6 @@ isinf: Op
 """Whether x, or either part of a complex x, is infinite."""
 isnan: Op
 """Whether x, or either part of a complex x, is NaN."""
-kron: Op
-"""The Kronecker product: a copy of b for each element of a, scaled by it."""
 left_shift: Op
 """x << y. Shifting by the dtype's width or more gives 0."""
 lerp: Op
@@ -160,8 +152,6 @@ negative: Op
 """-x."""
 not_equal: Op
 """x != y."""
-outer: Op
-"""The matrix of all products of an element of a and one of b."""
 positive: Op
 """+x."""
 rad2deg: Op
@@ -202,7 +192,5 @@ true_divide: Op
 """x / y. Integers are divided as float64, so a zero divisor gives infinity or NaN."""
 trunc: Op
 """x rounded towards 0."""
-vdot: Op
-"""The dot product of the flattened tensors, of which the first is conjugated."""
 where: Op
 """x where the condition holds, and y elsewhere. The other never reaches a gradient."""

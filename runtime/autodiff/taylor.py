@@ -51,6 +51,8 @@ class Series:
             if not self.varies(node):
                 if node.shape == () and node.array and not node.live and node.device == "cpu":
                     key = (node.dtype, frozen(node.array.item()))
+            elif node in self.shifted:
+                key = ("shifted", self.twin(self.shifted[node]))
             elif node.kind == NodeKind.APPLY:
                 key = (node.op, frozen(node.attrs), node.no_grad, *map(self.twin, node.inputs))
             elif node.kind == NodeKind.PICK:

@@ -77,7 +77,7 @@ class Attached:
         """The running sum along `axis`, by default of all elements in order."""
     def diagonal(self, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
         """The diagonal `offset` places above the main one of two axes, as a new last axis."""
-    def dot(self, *operands: Any, **attrs: Any) -> Tensor:
+    def dot(self, b: Any, /) -> Tensor:
         """`matmul` for vectors and matrices; in general, over a's last axis and b's second to last."""
     def exp(self, /) -> Tensor:
         """e to the power x."""
@@ -90,6 +90,9 @@ class Attached:
         """A new tensor: `x` with `alpha * source` added to the slices that `take` reads."""
     def log(self, /) -> Tensor:
         """The natural logarithm."""
+    @property
+    def mT(self) -> Tensor:
+        """This tensor with its last two axes exchanged."""
     def masked_fill(self, mask: Any, /, value: Any) -> Tensor:
         """A new tensor: `x` with `value` where `mask` is true."""
     def max(self, /, axis: Any = None, *, keepdims: bool = False) -> Tensor:

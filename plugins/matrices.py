@@ -1,0 +1,93 @@
+"""What the ops on stacks of matrices share: their constructor, shape checks and sample inputs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import runtime as rt
+from runtime.plugin import DType, Op, Spec, Tensor, as_tensor, common_size, custom, require
+
+from .promotion import inexact
+
+Sampler = Callable[[np.random.Generator, Any], Any]
+
+
+def matrix_op(name: str, kernel: Callable[..., Any], shape: Any, **record: Any) -> Op:
+    """A custom op on floating matrices. `kernel(xp, *arrays, **attrs)` gets NumPy or CuPy."""
+
+    def on_cuda(*arrays: Any, **attrs: Any) -> Any:
+        import cupy
+        import cupyx
+
+        with cupyx.errstate(linalg="raise"):
+            return kernel(cupy, *arrays, **attrs)
+
+    record = {"batch": "leading", "promote": inexact, "cuda": on_cuda} | record
+    return custom(name, functools.partial(kernel, np), shape, **record)
+
+
+def as_matrices(name: str, x: Any) -> Tensor:
+    x = as_tensor(x)
+    require(x.ndim > 1, "{}: expected a matrix or a stack of them, got shape {}", name, x.shape)
+    return x
+
+
+def matrix_sizes(a: Spec) -> tuple[tuple[Any, ...], Any, Any]:
+    """The shape of the stack, and the number of rows and of columns."""
+    require(a.ndim > 1, "expected a matrix or a stack of them, got shape {}", a.shape)
+    return a.shape[:-2], a.shape[-2], a.shape[-1]
+
+
+def square_sizes(a: Spec) -> tuple[tuple[Any, ...], Any]:
+    stack, *sizes = matrix_sizes(a)
+    return stack, common_size(sizes, "expected square matrices, got shape {}", a.shape)
+
+
+def square_spec(a: Spec) -> Spec:
+    stack, n = square_sizes(a)
+    return Spec((*stack, n, n), a.dtype)
+
+
+def real_dtype(dtype: DType) -> DType:
+    return {rt.complex64: rt.float32, rt.complex128: rt.float64}.get(dtype, dtype)
+
+
+def adjoint(x: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return rt.conj(x.mT)
+
+
+def hermitian_part(x: Tensor) -> Tensor:
+    return 0.5 * (x + adjoint(x))
+
+
+def diagonals(x: Tensor) -> Tensor:
+    return rt.diagonal(x, axis1=-2, axis2=-1)
+
+
+def identity_like(x: Tensor, dtype: DType | None = None) -> Tensor:
+    """One identity matrix with as many columns as `x`."""
+    return rt.eye(x.shape[-1], dtype=dtype or x.dtype, device=x.device)
+
+
+def spread(*shape: int) -> Sampler:
+    """For the conformance kit: matrices whose singular values are well apart and away from 0."""
+
+    def sample(rng: np.random.Generator, dtype: Any) -> Any:
+        noise = rng.uniform(-0.2, 0.2, (2, *shape))
+        matrices = noise[0] + np.eye(*shape[-2:]) * np.arange(1, shape[-1] + 1)
+        return (matrices + 1j * noise[1] if np.dtype(dtype).kind == "c" else matrices).astype(dtype)
+
+    return sample
+
+
+def positive_definite(*shape: int) -> Sampler:
+    def sample(rng: np.random.Generator, dtype: Any) -> Any:
+        matrices = spread(*shape)(rng, dtype)
+        return ((matrices + matrices.conj().mT) / 2).astype(dtype)
+
+    return sample
