@@ -234,6 +234,11 @@ def _running_on_cuda(x: Any, axis: int) -> Any:
     return totals.swapaxes(axis, 0)
 
 
+def _running_spec(x: Spec, axis: int) -> Spec:
+    from_end("logcumsumexp", axis, x.ndim)
+    return Spec(x.shape, x.dtype)
+
+
 def _running_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
     """Each total is the `logaddexp` of the one before it and of one more element."""
     gaps = rt.ops.gap(x, delayed(out, -math.inf, axis))
@@ -243,7 +248,7 @@ def _running_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
 _logcumsumexp = custom(
     "logcumsumexp",
     _running_kernel,
-    lambda x, axis: Spec(x.shape, x.dtype),
+    _running_spec,
     jvp=[_running_jvp],
     batch="leading",
     dtypes=FLOATS,
