@@ -323,6 +323,15 @@ faulty(
         cases=[Case((4,))],
     ),
 )
+running_sum = custom(
+    "batches_only_once",
+    lambda x, axis: np.cumsum(x, axis),
+    lambda x, axis: x,
+    batch=lambda batched, x, axis: running_sum(x, axis=1),
+    dtypes=REALS,
+    cases=[Case((4,), axis=0)],
+)
+faulty("vmap", running_sum)
 faulty(
     "decomposition",
     composite("kernel_differs", lambda x: x * rt.tanh(x), kernel=lambda x: x * np.tanh(x) * 1.001),

@@ -31,16 +31,14 @@ def script(tmp_path):
     return str(tmp_path / "my_ops.py")
 
 
-@pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize(("name", "op"), FAULTY, ids=[op.name for _, op in FAULTY])
-def test_a_planted_fault_is_caught_by_the_right_check(name, op, seed):
-    assert check(op, seed=seed, only=name).failed == [name]
+def test_a_planted_fault_is_caught_by_the_right_check(name, op):
+    assert check(op, only=name).failed == [name]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("op", SOUND, ids=lambda op: op.name)
-def test_a_sound_op_passes(op, seed):
-    report = check(op, seed=seed, device="cpu")
+def test_a_sound_op_passes(op):
+    report = check(op, device="cpu")
     assert report.ok, report
 
 

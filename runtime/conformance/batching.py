@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 import runtime as rt
@@ -31,9 +34,18 @@ def vmap(subject: Subject, sample: Sample) -> int:
         axes = tuple(0 if m else None for m in mapped)
         expected, actual = [np.stack(ys) for ys in zip(*looped)], rt.vmap(function, axes)(*inputs)
         count += expect_same(f"vmap with in_axes={axes}", expected, actual, floor_for(sample))
+    count += _nested(of_arrays(subject, sample), columns, floor_for(sample))
     if kind_of(sample) == "f" and subject.has_derivative(sample) and sample.size:
         count += _jacobians(Linearised(subject, sample), floor_for(sample))
     return count
+
+
+def _nested(function: Callable[..., list[Any]], columns: list[Any], floor: float) -> int:
+    """The outer `vmap` hands a batching rule inputs of a higher rank than any case has."""
+    inputs = [rt.asarray(np.stack([column, column[::-1]])) for column in columns]
+    rows = [as_arrays(rt.vmap(function)(*[x[i] for x in inputs])) for i in range(2)]
+    expected = [np.stack(ys) for ys in zip(*rows)]
+    return expect_same("vmap of vmap", expected, rt.vmap(rt.vmap(function))(*inputs), floor)
 
 
 def _jacobians(at: Linearised, floor: float) -> int:

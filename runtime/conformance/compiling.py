@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import runtime as rt
@@ -14,6 +14,8 @@ from .routes import floor_for, inputs_of, of_arrays, patterns, small_samples, wi
 from .samples import Sample
 from .subject import Subject
 from .values import reshaped
+
+ROWS = 3001
 
 
 def _specs(sample: Sample, unknown: Sequence[bool]) -> list[rt.Spec]:
@@ -40,9 +42,41 @@ def _variants(subject: Subject, sample: Sample) -> list[Sample]:
     return [x for x in distinct.values() if subject.accepts(x) and subject.defines(x)]
 
 
-@over(small_samples)
+def _samples(subject: Subject) -> Iterator[Sample]:
+    """Each case in its widest dtype, and then the first case in the other dtypes."""
+    small = list(small_samples(subject))
+    yield from small
+    yield from [x for x in subject.samples if x.case is small[0].case][1:]
+
+
+@over(_samples)
 def compiled(subject: Subject, sample: Sample) -> int:
     subject.infer(sample)
+    if any(sample.dtypes == x.dtypes and sample.case is x.case for x in subject.per_case()):
+        return _by_pattern(subject, sample) + _in_blocks(subject, sample)
+    function, inputs = of_arrays(subject, sample), inputs_of(sample)
+    if not subject.accepts(sample):
+        return 0
+    return expect_same("jit", function(*inputs), rt.jit(function)(*inputs), floor_for(sample))
+
+
+def _in_blocks(subject: Subject, sample: Sample) -> int:
+    """With many rows, and between other ops, the op is fused and runs on a block at a time."""
+    rows = next((shape[0] for shape in sample.shapes if shape), None)
+    tall = sample.resized(lambda n: ROWS if n == rows else n)
+    if any(shape.count(ROWS) > 1 for shape in tall.shapes) or not subject.accepts(tall):
+        return 0
+    inner, inputs = with_derivatives(subject, sample), inputs_of(tall)
+
+    def function(*tensors: Any) -> list[Any]:
+        results = inner(*[x * 1 if x.dtype.kind == "f" else x for x in tensors])
+        return [y + y if y.dtype.kind == "f" else y for y in results]
+
+    what = f"jit, called at {tall.shapes},"
+    return expect_same(what, function(*inputs), rt.jit(function)(*inputs), floor_for(sample))
+
+
+def _by_pattern(subject: Subject, sample: Sample) -> int:
     variants, count = _variants(subject, sample), 0
     for unknown in patterns(sum(x.ndim for x in sample.arrays), sample.rng()):
         specs = _specs(sample, unknown)

@@ -8,6 +8,7 @@ from typing import Literal
 
 MARKS = {"pass": "ok", "fail": "FAIL", "skip": "skip"}
 COLUMN = 5
+A_RESULT = "a result"  # what was expected of an op that raised
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,16 @@ class Report:
         return "\n\n".join([aligned([header, *rows]), *self.failures()])
 
     def failures(self) -> list[str]:
-        """Each failure in full."""
-        return [f"FAIL {self.name}, {r.check}: {r.failure}" for r in self.results if r.failure]
+        """Each failure in full; an exception that several checks met, only once."""
+        groups: dict[str, list[Result]] = {}
+        for result in self.results:
+            if failure := result.failure:
+                key = failure.actual if failure.expected == A_RESULT else result.check
+                groups.setdefault(key, []).append(result)
+        return [
+            f"FAIL {self.name}, {', '.join(r.check for r in group)}: {group[0].failure}"
+            for group in groups.values()
+        ]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -14,7 +14,7 @@ from ..plugin.registry import SCRIPT
 from . import batching, closure, compiling, derivatives, devices, integers, special, values
 from .checks import Check
 from .comparing import Mismatch, Skip
-from .report import Failure, Report, Result
+from .report import A_RESULT, Failure, Report, Result
 from .samples import Sample
 from .subject import Subject
 
@@ -145,7 +145,7 @@ def _failed(subject: Subject, check: Check, sample: Sample | None, error: Except
         problem = str(error)
         expected, actual = ("" if x is None else str(x) for x in (error.expected, error.actual))
     else:
-        problem, expected = "it raised", "a result"
+        problem, expected = "it raised", A_RESULT
         actual = "; ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
     if subject.needs_cases:
         problem += "; if the op needs other shapes or attributes, give it `cases`"

@@ -77,7 +77,11 @@ class Subject:
         if self.op.promote is not None and len(sample.arrays) == len(operands):
             dtypes = self.op.promote(*[as_dtype(x.dtype) for x in operands])
             operands = tuple(x.astype(dtype.dtype) for x, dtype in zip(operands, dtypes))
-        return as_arrays(self.checks.reference(*operands, **attrs))
+        try:
+            return as_arrays(self.checks.reference(*operands, **attrs))
+        except Exception as error:
+            error.add_note("in the reference")
+            raise
 
     def truth(self, sample: Sample) -> list[Array]:
         """The reference in double precision, if it has that."""
