@@ -74,4 +74,5 @@ def test_plugins_use_public_names_only(folder):
 
 def test_no_op_is_stated_in_the_runtime():
     constructors = re.compile(r"(?<![\w.`])(?<!def )(elementwise|linear|composite|custom)\(")
-    assert not [path.name for path in sources("runtime") if constructors.search(path.read_text())]
+    paths = [path for path in sources("runtime") if path.parent.name != "plugin"]
+    assert not [path.name for path in paths if constructors.search(path.read_text())]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,10 +13,11 @@ from .checks import over
 from .comparing import Mismatch, expect_same
 from .routes import floor_for, inputs_of, of_arrays, patterns, small_samples, with_derivatives
 from .samples import Sample
-from .subject import Subject
+from .subject import REFUSALS, Subject
 from .values import reshaped
 
 ROWS = 3001
+MOST_PER_ROW = 200  # a result with more grows faster than its input
 
 
 def _specs(sample: Sample, unknown: Sequence[bool]) -> list[rt.Spec]:
@@ -62,9 +64,15 @@ def compiled(subject: Subject, sample: Sample) -> int:
 
 def _in_blocks(subject: Subject, sample: Sample) -> int:
     """With many rows, and between other ops, the op is fused and runs on a block at a time."""
-    rows = next((shape[0] for shape in sample.shapes if shape), None)
+    rows = next((shape[0] for shape in sample.shapes if shape), 0)
+    if any(shape.count(rows) > 1 for shape in sample.shapes):
+        return 0
     tall = sample.resized(lambda n: ROWS if n == rows else n)
-    if any(shape.count(ROWS) > 1 for shape in tall.shapes) or not subject.accepts(tall):
+    try:
+        if any(math.prod(y.shape) > MOST_PER_ROW * ROWS for y in subject.infer(tall)):
+            return 0
+        subject.call(tall)
+    except REFUSALS:
         return 0
     inner, inputs = with_derivatives(subject, sample), inputs_of(tall)
 

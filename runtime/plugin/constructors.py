@@ -227,7 +227,7 @@ def _shaped(
 
 def _calling_module() -> str | None:
     frame = inspect.currentframe()
-    while frame is not None and frame.f_globals is globals():
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     return None if frame is None else frame.f_globals.get("__name__")
 
