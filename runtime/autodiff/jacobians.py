@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..core import trees
+from ..core.graph import deriving
 from ..core.tensor import Tensor
 from ..plugin.registry import ops
 from .batching import vmap
@@ -16,12 +17,14 @@ def _blocks(sweep: Function, values: list[Tensor], position: int, axis: int) -> 
     """What `sweep` gives for each unit vector of one value, along the first or last axis."""
     x = values[position]
     index = ops.iota(size=x.size).to_device(x.device)
-    identity = ops.equal(ops.reshape(index, shape=(x.size, 1)), index).astype(x.dtype)
+    with deriving():
+        identity = ops.equal(ops.reshape(index, shape=(x.size, 1)), index).astype(x.dtype)
+        units = ops.reshape(identity, shape=(x.size, *x.shape))
 
     def along(unit: Tensor) -> Any:
         return sweep([unit if i == position else None for i in range(len(values))])
 
-    return vmap(along, out_axes=axis)(ops.reshape(identity, shape=(x.size, *x.shape)))
+    return vmap(along, out_axes=axis)(units)
 
 
 def _jacobian(

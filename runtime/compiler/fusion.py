@@ -24,15 +24,11 @@ class Group(NamedTuple):
 
 
 def _fusable(before: Task, ref: Ref | None, task: Task) -> bool:
-    return (
-        task.kind == "map" == before.kind
-        and not before.window
-        and before.dims == task.dims
-        and before.row == task.row
-        and ref is not None
-        and ref in before.outputs
-        and ref.buffer is not task.base
-    )
+    if not task.kind == "map" == before.kind or (before.dims, before.row) != (task.dims, task.row):
+        return False
+    if ref is None:
+        return task.disjoint and before.disjoint and not task.after
+    return not before.window and ref in before.outputs and ref.buffer is not task.base
 
 
 def _assign_levels(tasks: list[Task]) -> None:

@@ -13,13 +13,12 @@ from ..core.layout import Layout, Spec
 from ..core.sizes import Size, SizeTable, evaluate, require
 from ..core.tensor import Tensor, constant
 from .lower import lower
+from .merging import merged
 from .schedule import schedule
 from .simplify import primitive_order, simplify
 from .tasks import Operand, Task
-from .values import needed
 
 MOST_BINDINGS = 64
-MOST_PATTERNS = 8
 
 # For each device, what turns (tasks, outputs, number of inputs) into a plan.
 SCHEDULERS: dict[str, Callable[..., Any]] = {"cpu": schedule}
@@ -42,7 +41,6 @@ class Recorded:
         self.device = next((n.device for n, _ in self.order if n.device != "cpu"), "cpu")
         self.derived: dict[Any, Any] = {}  # compiled derivatives, by what they compute
         self.latest: tuple[Layout, ...] | None = None
-        self._patterns: dict[Any, Any] = {}
         self._plans: dict[Any, Any] = {}
 
     def bind(self, shapes: Sequence[tuple[Any, ...]]) -> list[Any] | None:
@@ -68,29 +66,11 @@ class Recorded:
         values = self.bind(shapes)
         return [Spec(evaluate(node.shape, values), node.dtype) for node in self.outputs]
 
-    @functools.cached_property
-    def _used_sizes(self) -> tuple[list[int], set[int]]:
-        """The unknown sizes in any shape, by position in the table, and the known ones."""
-        shapes = {id(node.shape): node.shape or () for node, _ in self.order}
-        sizes = [size for shape in shapes.values() for size in shape]
-        unknown = sorted({size.index for size in sizes if type(size) is Size})
-        return unknown, {0, 1, *[size for size in sizes if type(size) is not Size]}
-
     def tasks(self, layouts: Sequence[Layout]) -> tuple[list[Task], list[Operand]]:
-        values = self.bind([layout.shape for layout in layouts])
-        assert values is not None, "the caller checks the guards"
-        unknown, known = self._used_sizes
-        sizes = [values[index] for index in unknown]
-        classes: dict[int, int] = {}
-        pattern = tuple([n if n in known else classes.setdefault(n, ~len(classes)) for n in sizes])
-        entry = self._patterns.get(pattern)
-        if entry is None:
-            outputs = simplify(self.inputs, self.outputs, self.order, values)
-            entry = remember(
-                self._patterns, pattern, (needed(outputs), outputs, sizes), MOST_PATTERNS
-            )
-        order, outputs, first = entry
-        return lower(order, outputs, layouts, values, dict(zip(first, sizes)))
+        sizes = self.bind([layout.shape for layout in layouts])
+        assert sizes is not None, "the caller checks the guards"
+        graph, outputs = simplify(self.inputs, self.outputs, self.order, layouts, sizes)
+        return lower(merged(graph, [value for value, _ in outputs]), outputs)
 
     def plan(self, layouts: tuple[Layout, ...]) -> Any:
         """What runs this graph on arrays with these layouts, and returns a tuple of arrays."""

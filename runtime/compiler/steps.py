@@ -38,7 +38,11 @@ class Launch(NamedTuple):
 def describe(group: Group) -> str:
     """The group's ops, for a profile."""
     counts = Counter([task.op.name for task in group.tasks])
-    return ", ".join([name if count == 1 else f"{count} {name}" for name, count in counts.items()])
+    task = group.tasks[0]
+    if task.kind == "contract":
+        counts[task.op.name] = len(task.inputs) // 2
+    names = [name if count == 1 else f"{count} {name}" for name, count in counts.items()]
+    return ", ".join(names) + f" over {task.dims}" * bool(task.dims)
 
 
 def launcher(

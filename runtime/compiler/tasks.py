@@ -49,7 +49,8 @@ class Task:
     """One nest over `dims`.
 
     map: `loop` on each element. With `window`, the output is only part of its buffer, and the
-        rest comes from `base`, the version before, if there is one.
+        rest comes from `base`, the version before, if there is one. A `disjoint` window
+        overlaps none of those before it.
     reduce: the op's combiner, along the dimensions in which the output has stride 0.
     contract: the same for the sum of the products of `inputs`, taken two by two.
     call: the op, run eagerly on whole tensors with the shapes `shapes`, inputs first.
@@ -57,7 +58,7 @@ class Task:
     """
 
     __slots__ = (
-        "after", "attrs", "base", "dims", "inputs", "kind", "level", "loop", "op", "outputs",
+        "after", "attrs", "base", "dims", "disjoint", "inputs", "kind", "level", "loop", "op", "outputs",
         "position", "region", "row", "shapes", "stage", "window",
     )  # fmt: skip
 
@@ -71,19 +72,9 @@ class Task:
         outputs: list[Ref],
         loop: Any = None,
     ) -> None:
-        if 1 in dims:
-            kept = [axis for axis, size in enumerate(dims) if size != 1]
-            dims = tuple([dims[axis] for axis in kept])
-            inputs, outputs = (
-                [
-                    Ref(b, offset, tuple([strides[axis] for axis in kept]))
-                    for b, offset, strides in refs
-                ]
-                for refs in (inputs, outputs)
-            )
         self.kind, self.op, self.attrs, self.dims, self.loop = kind, op, attrs, dims, loop
         self.inputs, self.outputs = inputs, outputs
-        self.window = False
+        self.window = self.disjoint = False
         self.base: Buffer | None = None
         self.after: tuple[Task, ...] = ()
         self.shapes: list[Ints] = []

@@ -1,0 +1,108 @@
+"""Merging operations whose results are only added up, once it is known who uses what."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ..core.dtypes import float32, float64
+from ..plugin.registry import ops
+from .algebra import in_order
+from .polynomials import Polynomials, Scaled
+from .values import Graph, Operation, Value, needed
+
+MOST_TERMS = 16
+
+
+def _as_contraction(made: Operation) -> None:
+    """An outer product needs neither operand broadcast if the product loops compute it."""
+    a, b = made.inputs
+    if a.names and b.names and a.names.isdisjoint(b.names):
+        made.kind, made.op, made.inputs = "contract", ops.contract, in_order(a, b)
+
+
+class _Sums:
+    """Several contractions in one sum become a single one, with more terms."""
+
+    def __init__(self, graph: Graph, order: list[Operation], outputs: Sequence[Value]) -> None:
+        self.graph, self.polynomials = graph, Polynomials(graph)
+        read = [x for made in order for x in (*made.inputs, made.base) if x is not None]
+        self.uses = Counter([x.buffer for x in (*read, *outputs)])
+        self.absorbed: set[Operation] = set()
+
+    def terms_of(self, root: Operation) -> list[tuple[float, Value]]:
+        terms, stack = [], _summands(1.0, root)
+        while stack:
+            factor, value = stack.pop()
+            inner = _summands(factor, made) if (made := self.sole_maker(value)) else []
+            if made is not None and inner:
+                self.absorbed.add(made)
+                stack += inner
+            else:
+                terms.append((factor, value))
+        return terms[::-1]
+
+    def sole_maker(self, value: Value) -> Operation | None:
+        made = value.maker
+        return made if made and self.uses[value.buffer] == 1 and made.outputs[0] is value else None
+
+    def merge(self, root: Operation) -> None:
+        groups: dict[object, list[tuple[float, Value]]] = {}
+        terms = self.terms_of(root)
+        for position, (factor, value) in enumerate(terms):
+            made = self.sole_maker(value)
+            key: object = position
+            if made is not None and made.kind == "contract":
+                key = factor, value.names, frozenset(made.axes)
+            groups.setdefault(key, []).append((factor, value))
+        if len(groups) == len(terms):
+            return
+        dtype = root.outputs[0].dtype
+        total, *rest = [
+            self.merged(group[start : start + MOST_TERMS])
+            for group in groups.values()
+            for start in range(0, len(group), MOST_TERMS)
+        ]
+        for term in rest:
+            total = self.polynomials.sum(total, term, dtype)
+        last = self.polynomials.applied(total, dtype).maker
+        assert last is not None
+        root.kind, root.op, root.axes, root.inputs = last.kind, last.op, last.axes, last.inputs
+
+    def merged(self, group: list[tuple[float, Value]]) -> Scaled:
+        factor, first = group[0]
+        members = [value.maker for _, value in group if value.maker is not None]
+        if len(group) == 1:
+            return factor, first
+        inputs = [x for made in members for x in made.inputs]
+        index = max(made.index for made in members)
+        made = Operation(index, "contract", members[0].op, None, members[0].axes, inputs)
+        made.outputs = [self.graph.fresh(first.dtype, first.order, made)]
+        return factor, made.outputs[0]
+
+
+def _summands(factor: float, made: Operation) -> list[tuple[float, Value]]:
+    """What a derived sum, difference or constant multiple adds up; nothing for any other."""
+    sign = made.op.arithmetic if made.derived and made.kind == "map" else None
+    if sign in ("+", "-"):
+        return [(factor, made.inputs[0]), (factor if sign == "+" else -factor, made.inputs[1])]
+    for scalar, other in (made.inputs, made.inputs[::-1]) if sign == "*" else ():
+        if scalar.number and 1e-6 < abs(factor * scalar.number) < 1e6:
+            return [(factor * scalar.number, other)]
+    return []
+
+
+def merged(graph: Graph, outputs: Sequence[Value]) -> list[Operation]:
+    """The operations that compute `outputs`."""
+    order = needed(outputs)
+    real = [made for made in order if made.derived and made.outputs[0].dtype in (float32, float64)]
+    for made in real:
+        if made.op.arithmetic == "*":
+            _as_contraction(made)
+    if not any(made.kind == "contract" for made in order):
+        return order
+    sums = _Sums(graph, order, outputs)
+    for made in reversed(real):
+        if made.op.arithmetic in ("+", "-") and made not in sums.absorbed:
+            sums.merge(made)
+    return needed(outputs)

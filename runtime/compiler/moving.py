@@ -1,0 +1,164 @@
+"""Views and assemblies of pieces.
+
+An op only says how it maps strides. Giving it a stride of 1 along one axis and 0 along the others
+shows where that axis goes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..core.layout import contiguous_strides
+from .pieces import Cuts, Cutter, Pieces, Term, add_cuts, boxes, count_of
+from .tasks import Ints
+
+SMALLEST_WINDOW = 16  # a smaller part of a tensor is written in place
+
+
+def _unit(rank: int, axis: int) -> Ints:
+    return tuple([int(i == axis) for i in range(rank)])
+
+
+def _moving(shape: Ints, steps: Ints) -> list[int]:
+    return [axis for axis, step in enumerate(steps) if step and shape[axis] > 1]
+
+
+def _dot(positions: Ints, strides: Ints) -> int:
+    return sum([position * stride for position, stride in zip(positions, strides)])
+
+
+def view(cutter: Cutter, x: Pieces, shape: Ints, kernel: Any, attrs: Any) -> Pieces:
+    def rule(strides: Ints) -> Any:
+        return kernel.rule(x.shape, strides, shape, **attrs)
+
+    result = _viewed_pieces(cutter, x, shape, rule)
+    if result is None and x.cuts:
+        result = _viewed_pieces(cutter, cutter.whole(x), shape, rule)
+    if result is None:
+        copy = Pieces(x.shape, x.dtype, [(1.0, cutter.contiguous(x))])
+        result = _viewed_pieces(cutter, copy, shape, rule)
+    assert result is not None, "a view rule must accept a contiguous input"
+    return result
+
+
+def _viewed_pieces(
+    cutter: Cutter, x: Pieces, shape: Ints, rule: Callable[[Ints], Any]
+) -> Pieces | None:
+    cuts: Cuts = {}
+    probes = {axis: rule(_unit(len(x.shape), axis)) for axis in x.cuts}
+    for axis, probe in probes.items():
+        if probe is None or len(targets := _moving(shape, probe[1])) > 1:
+            return None
+        for target in targets:
+            first, step = probe[0], probe[1][target]
+            crossings = [
+                -((first - cut) // step) if step > 0 else (first - cut) // -step + 1
+                for cut in x.cuts[axis]
+            ]
+            add_cuts(cuts, target, shape[target], crossings)
+    terms: list[Term] = []
+    for box in boxes(shape, cuts):
+        position = [0] * len(x.shape)
+        for axis, (first, steps) in probes.items():
+            position[axis] = first + _dot(box.starts, steps)
+        source, term = x.at(position)
+        if term is not None and (value := term[1]) is not None and value.names:
+            strides = value.along(source.names)
+            if (found := rule(strides)) is None:
+                return None
+            shift = found[0] - _dot(source.starts, strides) + _dot(box.starts, found[1])
+            at = value.offset + shift
+            term = term[0], cutter.graph.value(value.buffer, at, box.names, found[1], value.maker)
+        terms.append(term)
+    return Pieces(shape, x.dtype, terms, cuts)
+
+
+Place = tuple[
+    Ints, list[int | None]
+]  # where a window starts, and its axis along each of the output's
+
+
+def places(inputs: Sequence[Pieces], shape: Ints, kernel: Any, attrs: Any) -> list[Place] | None:
+    """Where each input lies in the output, if all are plain boxes."""
+    shapes = [x.shape for x in inputs]
+    probes = [
+        kernel.windows(shape, _unit(len(shape), axis), shapes, **attrs)
+        for axis in range(len(shape))
+    ]
+    found = []
+    for own, windows in zip(shapes, zip(*probes)):
+        axes = [_moving(own, steps) for _, steps in windows]
+        steps = [steps[axis] for (_, steps), each in zip(windows, axes) for axis in each]
+        if any(step != 1 for step in steps) or any(len(each) > 1 for each in axes):
+            return None
+        if len(steps) != len(_moving(own, own)):
+            return None
+        starts = tuple([start for start, _ in windows])
+        found.append((starts, [each[0] if each else None for each in axes]))
+    return found
+
+
+def cuts_for(inputs: Sequence[Pieces], shape: Ints, found: list[Place]) -> Cuts:
+    cuts: Cuts = {}
+    for x, (starts, axes) in zip(inputs, found):
+        for target, (start, axis) in enumerate(zip(starts, axes) if 0 not in x.shape else ()):
+            bounds = (0, 1) if axis is None else (0, *x.cuts.get(axis, ()), x.shape[axis])
+            add_cuts(cuts, target, shape[target], [start + bound for bound in bounds])
+    return cuts
+
+
+def assemble(
+    cutter: Cutter,
+    inputs: list[Pieces],
+    shape: Ints,
+    kernel: Any,
+    attrs: Any,
+    most_pieces: int,
+    combine: Callable[[Term, Term], Term],
+) -> Pieces:
+    """The inputs in their windows: as pieces if there are few enough, else written to one buffer."""
+    found = None
+    if len(inputs) <= most_pieces and not (kernel.overlay and _suits_an_update(inputs)):
+        found = places(inputs, shape, kernel, attrs)
+    if not found or count_of(cuts := cuts_for(inputs, shape, found)) > most_pieces:
+        return _written(cutter, inputs, shape, kernel, attrs)
+    terms: list[Term] = []
+    for box in boxes(shape, cuts):
+        covering: list[Term] = []
+        for x, (starts, axes) in zip(inputs, found):
+            position, names = [0] * len(x.shape), [0] * len(x.shape)
+            for start, axis, at, name in zip(starts, axes, box.starts, box.names):
+                if not 0 <= at - start < (1 if axis is None else x.shape[axis]) or 0 in x.shape:
+                    break
+                if axis is not None:
+                    position[axis], names[axis] = at - start, name
+            else:
+                covering.append(cutter.part(x, tuple(position), tuple(names)))
+        cutter.graph.axes, term = box.names, covering[0]
+        for other in covering[1:]:
+            term = other if kernel.combine is None else combine(term, other)
+        terms.append(term)
+    return Pieces(shape, inputs[0].dtype, terms, cuts)
+
+
+def _suits_an_update(inputs: list[Pieces]) -> bool:
+    """Whether writing into the first input's memory beats keeping pieces."""
+    base, size = inputs[0], math.prod(inputs[0].shape)
+    if any(math.prod(x.shape) * SMALLEST_WINDOW < size for x in inputs):
+        return True
+    term = base.terms[0]
+    in_memory = term is not None and term[1] is not None and bool(term[1].names)
+    return in_memory and not base.cuts and not any(x.cuts for x in inputs)
+
+
+def _written(cutter: Cutter, inputs: list[Pieces], shape: Ints, kernel: Any, attrs: Any) -> Pieces:
+    shapes = [x.shape for x in inputs]
+    windows = list(zip(inputs, kernel.windows(shape, contiguous_strides(shape), shapes, **attrs)))
+    version = cutter.contiguous(windows.pop(0)[0]) if kernel.overlay else None
+    for x, window in windows:
+        if 0 not in x.shape:
+            value, disjoint = cutter.whole_value(x), not kernel.overlay
+            version = cutter.write(shape, version, value, x.names, window, disjoint, kernel.combine)
+    return Pieces(shape, inputs[0].dtype, [(1.0, version)])
