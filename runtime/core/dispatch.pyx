@@ -53,8 +53,7 @@ cdef class Op(Record):
 
     cdef object dispatch(self, tuple args, dict attrs, bint reuse):
         cdef State* state = thread_state()
-        cdef Py_ssize_t i, count = len(args)
-        cdef bint tracked = False, traced = state.trace != NULL
+        cdef bint has_scalars = False, tracked = False, traced = state.trace != NULL
         cdef Node node
         for arg in args:
             if type(arg) is Tensor:
@@ -62,7 +61,9 @@ cdef class Op(Record):
                 node = (<Tensor>arg).node
                 if node is not None:
                     tracked |= is_open(node.scope) or (is_open(node.tape) and not state.no_grad)
-            elif not (type(arg) is float or type(arg) is int or type(arg) is bool or type(arg) is complex):
+            elif type(arg) is float or type(arg) is int or type(arg) is bool or type(arg) is complex:
+                has_scalars = True
+            else:
                 return self.dispatch(operands(self, args), attrs, reuse)
         if self.function is not None and self.rules is None and (traced or tracked or self.kernel is None):
             return expand(self, args, attrs)
@@ -80,13 +81,10 @@ cdef class Op(Record):
         if not plan.runnable or (tracked and plan.needs_casts):
             return with_casts(self, args, attrs, plan.dtypes)
         reuse = reuse and is_spare(args[0]) and not (tracked and reads_input(needed_values(self, args), 0))
-        cdef tuple arrays = PyTuple_New(count)
+        cdef tuple arrays = args
         try:
-            for i in range(count):
-                arg = args[i]
-                array = (<Tensor>arg).array if type(arg) is Tensor else from_scalar(arg, plan.dtypes[i])
-                Py_INCREF(array)
-                PyTuple_SET_ITEM(arrays, i, array)
+            if has_scalars or not plan.brief:
+                arrays = arrays_for(args, plan.dtypes)
             result = plan.run_reusing(arrays, attrs) if reuse else plan.run(arrays, attrs)
         except (OverflowError, MemoryError) as error:
             if type(error) is OverflowError and compares_with_int(self, args, plan.dtypes, attrs):
@@ -98,6 +96,17 @@ cdef class Op(Record):
         if type(result) is Array:
             return new_tensor(<Array>result, None)
         return tuple([new_tensor(array, None) for array in result])
+
+
+cdef inline tuple arrays_for(tuple args, tuple dtypes):
+    cdef tuple arrays = PyTuple_New(len(args))
+    cdef Py_ssize_t i
+    for i in range(len(args)):
+        arg = args[i]
+        array = (<Tensor>arg).array if type(arg) is Tensor else from_scalar(arg, <DType>dtypes[i])
+        Py_INCREF(array)
+        PyTuple_SET_ITEM(arrays, i, array)
+    return arrays
 
 
 cdef inline bint is_spare(object arg) noexcept:

@@ -251,14 +251,16 @@ def set_recording(bint no_grad, bint deriving):
     return former
 
 
-class deriving:
+cdef class deriving:
     """Marks what is emitted inside as the work of derivative rules, which `jit` may reassociate."""
 
+    cdef bint former
+
     def __enter__(self):
-        self.former = set_recording(thread_state().no_grad, True)
+        self.former, thread_state().deriving = thread_state().deriving, True
 
     def __exit__(self, *error):
-        set_recording(*self.former)
+        thread_state().deriving = self.former
 
 
 class _GradMode:

@@ -1,4 +1,5 @@
 from .array cimport Array
+from .tensor cimport Tensor
 
 
 cdef class Plan:
@@ -9,9 +10,14 @@ cdef class Plan:
     cdef tuple dtypes
     cdef bint needs_casts
     cdef bint runnable
+    cdef bint brief
 
     cpdef object run(self, tuple arrays, dict attrs)
     cdef object run_reusing(self, tuple arrays, dict attrs)
+
+
+cdef inline Array array_of(object operand):
+    return (<Tensor>operand).array if type(operand) is Tensor else <Array>operand
 
 
 cdef Plan find_plan(object op, tuple layouts, dict attrs)

@@ -12,7 +12,7 @@ cimport numpy as cnp
 from .array cimport Array, empty, from_numpy
 from .layout cimport Layout, make_layout, nest
 from .loop cimport Loop
-from .step cimport Step
+from .step cimport THREADED_WORK, Step
 from .tensor cimport Tensor
 
 import numpy as np
@@ -115,7 +115,10 @@ def forget_plans():
 
 @cython.final
 cdef class StepPlan(Plan):
-    """One step from the inputs to new outputs. `in_place` if the first may also be the output."""
+    """One step from the inputs to new outputs. `in_place` if the first may also be the output.
+
+    Tensors may stand for their arrays if the step is `brief`: no other thread can update them meanwhile.
+    """
 
     cdef Step step
     cdef tuple outputs
@@ -123,6 +126,7 @@ cdef class StepPlan(Plan):
 
     def __init__(self, Step step, tuple outputs, bint in_place=False):
         self.step, self.outputs, self.in_place = step, outputs, in_place
+        self.brief = in_place and step.work < THREADED_WORK
 
     cpdef object run(self, tuple arrays, dict attrs):
         cdef tuple results
@@ -133,15 +137,15 @@ cdef class StepPlan(Plan):
         return results
 
     cdef object run_reusing(self, tuple arrays, dict attrs):
-        if self.in_place and (<Array>arrays[0]).layout is self.outputs[0]:
-            return self.write(arrays, <Array>arrays[0])
+        if self.in_place and array_of(arrays[0]).layout is self.outputs[0]:
+            return self.write(arrays, array_of(arrays[0]))
         return self.run(arrays, attrs)
 
     cdef inline Array write(self, tuple arrays, Array result):
         cdef char* data[MOST_OPERANDS]
         cdef Py_ssize_t i
         for i in range(len(arrays)):
-            data[i] = (<Array>arrays[i]).data
+            data[i] = array_of(arrays[i]).data
         data[len(arrays)] = result.data
         if result.layout.size:
             self.step.execute(data)

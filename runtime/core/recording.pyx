@@ -10,8 +10,11 @@ from .graph cimport (
 )
 from .layout cimport Layout, Spec
 from .op cimport Record
-from .plans cimport copied
+from .plans cimport array_of, copied
 from .tensor cimport Tensor, new_tensor
+
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void*)
 
 
 cdef inline bint counts(object arg, bint taping) noexcept:
@@ -65,12 +68,13 @@ cdef object record(Record op, tuple args, tuple arrays, dict attrs, object resul
     for i in range(len(args)):
         node = (<Tensor>args[i]).node if type(args[i]) is Tensor else None
         if not is_live(node):
-            layout = (<Array>arrays[i]).layout
+            layout = array_of(arrays[i]).layout
             node = new_node(SOURCE, (), layout.shape, layout.dtype, layout.device)
             if not layout.shape:
-                save(node, <Array>arrays[i])  # lets Taylor mode recognise equal constants
+                save(node, array_of(arrays[i]))  # lets Taylor mode recognise equal constants
         Py_INCREF(node)
         PyTuple_SET_ITEM(inputs, i, node)
+    PyObject_GC_UnTrack(<void*>inputs)  # nodes form no cycles, and a long tape would slow the collector
     if type(result) is Array:
         layout = (<Array>result).layout
         node = new_node(APPLY, inputs, layout.shape, layout.dtype, layout.device)
@@ -83,7 +87,7 @@ cdef object record(Record op, tuple args, tuple arrays, dict attrs, object resul
     node.op, node.attrs, node.reads = op, attrs, reads
     for i in range(len(args)):
         if reads_input(reads, i):
-            save(<Node>inputs[i], <Array>arrays[i])
+            save(<Node>inputs[i], array_of(arrays[i]))
     if type(result) is not Array:
         node.readers += reads_output(reads)
         return tuple([new_tensor(array, pick) for array, pick in zip(result, outputs_of(node))])

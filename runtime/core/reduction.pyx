@@ -84,6 +84,8 @@ cdef class Reduction(Step):
         # The split depends on the shape alone, so any number of threads gives the same bits.
         cdef int64_t parts = PARTS + self.work // 50_000_000
         cdef int64_t splits = min(parts // max(self.groups, 1), min(self.tiles // 4, self.work // 32768))
+        while splits & (splits - 1):
+            splits &= splits - 1  # a power of two, which the usual thread counts share equally
         cdef Job job = Job(<void*>self, data, NULL, splits, max(1, self.groups // parts))
         if splits <= 1:
             return parallel(run_groups, &job, ceiling(self.groups, job.groups_per_part), self.workspace)

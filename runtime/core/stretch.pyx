@@ -13,7 +13,7 @@ from .abi cimport rt_loop
 from .loop cimport Loop
 from .packing cimport Axis, copy_tile
 from .step cimport Step, merge_axes
-from .threads cimport parallel
+from .threads cimport parallel, thread_count
 
 from .loop import PythonLoop
 
@@ -44,7 +44,7 @@ cdef struct Instruction:
 cdef struct Job:
     void* stretch
     char** data
-    int64_t pieces_per_part
+    int64_t parts
 
 
 @cython.final
@@ -163,7 +163,7 @@ cdef class Stretch(Step):
         if any([type(loop) is PythonLoop for loop in self.loops]):
             length = LONG_PIECE
         elif self.instruction_count == 1 and not strided and (not buffered or self.columns >= 2048):
-            length = LONG_PIECE
+            length = LONG_PIECE // 2
         else:
             length = max(256, min(4096, L1_BYTES // max(buffered, 1))) // 128 * 128
         self.width = max(1, min(self.columns, 64 if transposed and self.rows >= 8 else length))
@@ -203,9 +203,11 @@ cdef class Stretch(Step):
         return self.run_pieces(data, workspace, 0, self.pieces)
 
     cdef int run_threaded(self, char** data) noexcept nogil:
-        cdef int64_t parts = max(1, min(self.pieces, self.work // PART_WORK, 64 + self.work // 50_000_000))
-        cdef Job job = Job(<void*>self, data, ceiling(self.pieces, parts))
-        return parallel(run_part, &job, ceiling(self.pieces, job.pieces_per_part), self.workspace)
+        cdef int64_t parts = max(1, min(self.work // PART_WORK, 64 + self.work // 50_000_000))
+        if parts > thread_count():
+            parts = ceiling(parts, thread_count()) * thread_count()  # an equal share for each thread
+        cdef Job job = Job(<void*>self, data, min(parts, self.pieces))
+        return parallel(run_part, &job, job.parts, self.workspace)
 
     cdef int run_pieces(self, char** data, char* workspace, int64_t first, int64_t last) noexcept nogil:
         cdef char* planes[MOST_SLOTS]
@@ -287,8 +289,10 @@ cdef class Stretch(Step):
 
 cdef int run_part(void* context, int64_t part, char* workspace) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef int64_t first = part * job.pieces_per_part
-    cdef int64_t last = min(first + job.pieces_per_part, (<Stretch>job.stretch).pieces)
+    cdef int64_t share = (<Stretch>job.stretch).pieces // job.parts
+    cdef int64_t spare = (<Stretch>job.stretch).pieces % job.parts
+    cdef int64_t first = part * share + part * spare // job.parts
+    cdef int64_t last = (part + 1) * share + (part + 1) * spare // job.parts
     return (<Stretch>job.stretch).run_pieces(job.data, workspace, first, last)
 
 

@@ -58,12 +58,13 @@ cdef enum:
 cdef struct Seat:
     # Each thread starts on its own range of parts, so that it meets the same data in job after job.
     int64_t state
+    int64_t start
     int64_t next
     int64_t end
     PyThread_type_lock alarm
     void* workspace  # kept from job to job, unless it is large
     int64_t capacity
-    char padding[80]
+    char padding[72]
 
 cdef struct Job:
     part_function function
@@ -72,10 +73,12 @@ cdef struct Job:
     int64_t status
     int threads
     Seat* seats
+    bint backwards
 
 cdef Seat seats[MAX_THREADS]
 cdef Job* current_job
 cdef int64_t busy = 0
+cdef bint backwards = False
 cdef int started = 1
 cdef int wanted = 1
 cdef dict parked = {}
@@ -159,6 +162,8 @@ cdef void work(Job* job, int me) noexcept nogil:
             part = fetch_add(&seat.next, 1)
             if part >= seat.end:
                 break
+            if job.backwards:
+                part = seat.start + seat.end - 1 - part
             status = job.function(job.context, part, <char*>own.workspace)
             if me == 0 and not status and now() - checked > SIGNAL_NANOSECONDS:
                 status = check_signals()
@@ -197,9 +202,9 @@ cdef int parallel(part_function function, void* context, int64_t parts, int64_t 
 
     Each thread gets `workspace` bytes of its own. While another job has the pool, the caller works alone.
     """
-    global current_job
+    global backwards, current_job
     cdef Seat alone
-    cdef Job job = Job(function, context, workspace, 0, <int>min(parts, min(wanted, started)), &seats[0])
+    cdef Job job = Job(function, context, workspace, 0, <int>min(parts, wanted, started), &seats[0], False)
     cdef int i
     cdef int64_t since
     if parts <= 0:
@@ -211,8 +216,10 @@ cdef int parallel(part_function function, void* context, int64_t parts, int64_t 
         drop_workspace(&alone)
         return <int>job.status
     current_job = &job
+    # Jobs take turns in direction, so that each begins with the data that the last left in cache.
+    job.backwards = backwards = not backwards
     for i in range(job.threads):
-        seats[i].next = parts * i // job.threads
+        seats[i].start = seats[i].next = parts * i // job.threads
         seats[i].end = parts * (i + 1) // job.threads
     for i in range(1, job.threads):
         if exchange(&seats[i].state, INVITED) == ASLEEP:

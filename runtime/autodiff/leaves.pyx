@@ -1,52 +1,58 @@
 """How tensors enter and leave a transform."""
 
-from __future__ import annotations
+from ..core.convert cimport as_tensor
+from ..core.graph cimport Node, Scope, is_live
+from ..core.tensor cimport Tensor, alias, new_tensor, snapshot
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
 
-from ..core.convert import as_tensor
-from ..core.graph import Node, Scope
 from ..core.layout import Spec
 from ..core.sizes import common_size, same_shape
-from ..core.tensor import Tensor, alias, contents, from_contents, placeholder, snapshot
+from ..core.tensor import placeholder
 from ..plugin.registry import ops
 from .rules import filled_like
 
 
-def fresh_leaf(value: Any, scope: Scope) -> Tensor:
+def fresh_leaf(value, Scope scope):
     """A new handle on `value`, which `scope` differentiates."""
-    leaf = alias(as_tensor(value))
-    node = node_behind(leaf)
+    cdef Tensor leaf = alias(as_tensor(value))
+    cdef Node node = leaf.node
     if node.dtype.kind == "b":
         raise TypeError("cannot differentiate by a bool tensor")
     node.scope = node.scope or scope
     return leaf
 
 
-def standing_for(fun: Any, name: str) -> Callable[[Any], Any]:
+def standing_for(fun, str name):
     """A decorator for the function that the transform `name` makes of `fun`."""
     if not callable(fun):
         raise TypeError(f"{name}: expected a function, got {fun!r:.60}")
-    return functools.wraps(fun, updated=())
+    return functools.partial(named_after, fun)
 
 
-def linear_input(like: Tensor, scope: Scope) -> Tensor:
+def named_after(fun, transformed):
+    # As functools.wraps, which takes longer than a small gradient.
+    transformed.__wrapped__, transformed.__doc__ = fun, fun.__doc__
+    transformed.__name__ = getattr(fun, "__name__", transformed.__name__)
+    transformed.__qualname__ = getattr(fun, "__qualname__", transformed.__qualname__)
+    transformed.__module__ = getattr(fun, "__module__", None)
+    return transformed
+
+
+def linear_input(Tensor like, Scope scope):
     """A leaf of `scope` that has no value."""
     leaf = placeholder(Spec(like.shape, like.dtype), scope, like.device)
     node_behind(leaf).scope = scope
     return leaf
 
 
-def node_behind(tensor: Tensor) -> Node:
+def node_behind(Tensor tensor not None):
     """The node of a tensor that is known to have one."""
-    node = contents(tensor)[1]
-    assert node is not None
-    return node
+    assert tensor.node is not None
+    return tensor.node
 
 
-def results_of(values: Sequence[Any], name: str) -> list[Tensor]:
+def results_of(values, str name):
     """New handles on what a transformed function returned."""
     try:
         return [snapshot(as_tensor(value)) for value in values]
@@ -54,19 +60,19 @@ def results_of(values: Sequence[Any], name: str) -> list[Tensor]:
         raise TypeError(f"{name}: the function must return tensors: {error}") from None
 
 
-def released(value: Any) -> Any:
+cpdef object released(object value):
     """A result without the graph behind it, unless something outside still needs that."""
     if not isinstance(value, Tensor):
         return value
-    array, node = contents(value)
-    return from_contents(array, None if array is not None and not (node and node.live) else node)
+    cdef Tensor tensor = value
+    return new_tensor(tensor.array, tensor.node if tensor.array is None or is_live(tensor.node) else None)
 
 
-def or_zeros(derivative: Tensor | None, like: Tensor) -> Tensor:
+def or_zeros(Tensor derivative, Tensor like):
     return released(filled_like(like, 0) if derivative is None else derivative)
 
 
-def matching(value: Any, like: Tensor, what: str) -> Tensor:
+def matching(value, Tensor like, str what):
     """A tangent or cotangent that a user gave, checked against its value and in that dtype."""
     tensor = snapshot(as_tensor(value))
     message = f"{what} has shape {{}}, but its value has shape {{}}"
@@ -83,11 +89,11 @@ def matching(value: Any, like: Tensor, what: str) -> Tensor:
     return tensor.astype(like.dtype)
 
 
-def check_exact(inputs: Sequence[Tensor], outputs: Sequence[Tensor], name: str) -> None:
+def check_exact(list inputs, list outputs, str name):
     """An integer input has a derivative only in a function that is integer throughout."""
-    integer = next((x for x in inputs if x.dtype.kind in "iu"), None)
-    if integer is not None and outputs and all(y.dtype.kind in "fc" for y in outputs):
+    integers = [x for x in inputs if x.dtype.kind in "iu"]
+    if integers and outputs and all([y.dtype.kind in "fc" for y in outputs]):
         raise TypeError(
-            f"{name}: cannot differentiate a {outputs[0].dtype} result by an {integer.dtype} "
+            f"{name}: cannot differentiate a {outputs[0].dtype} result by an {integers[0].dtype} "
             "input; pass floats, such as 2.0 for 2"
         )
