@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from . import distributed, fft, linalg
+    from . import distributed, fft, linalg, optim
     from .documented import *
 
 from runtime_plugins.arithmetic import *
@@ -77,7 +77,7 @@ from .plugin.registry import ops
 
 _load_builtins()
 
-_LAZY = ("distributed", "fft", "linalg")  # imported on first use, to keep `import runtime` fast
+_LAZY = ("distributed", "fft", "linalg", "optim")  # imported on first use, to start quickly
 
 if not _typing.TYPE_CHECKING:
 

@@ -10,3 +10,5 @@ from runtime_plugins.logistic import sigmoid as sigmoid
 from runtime_plugins.logistic import softplus as softplus
 from runtime_plugins.losses import *
 from runtime_plugins.normalization import *
+
+from .networks import *
