@@ -172,7 +172,7 @@ def _coordinates(name: str, x: Tensor, index: Any) -> tuple[Tensor, tuple[int, i
     return lookups.flat_index(*parts, sizes=x.shape[:depth], wrap=True, caller=name), (0, depth)
 
 
-_FIXED_DEPTH = {"compiled": "the number of coordinates decides the rank, so it cannot stay unknown"}
+_FIXED_DEPTH = {"sizes": "the number of coordinates decides the rank, so it cannot stay unknown"}
 
 
 @replayed

@@ -116,8 +116,8 @@ def minus_one_if_unknown(sizes):
 
 
 sound(concat_op("own_concat", sum))
-faulty("compiled", concat_op("concat_unknown_first_only", minus_one_if_unknown))
-faulty("compiled", concat_op("concat_bakes_sizes", lambda ns: ns[0] + sum(map(int, ns[1:]))))
+faulty("sizes", concat_op("concat_unknown_first_only", minus_one_if_unknown))
+faulty("sizes", concat_op("concat_bakes_sizes", lambda ns: ns[0] + sum(map(int, ns[1:]))))
 
 # Values, shapes and memory.
 faulty("values", elementwise("wrong_value", np.expm1, reference=lambda x: np.exp(x) - 1.000001))

@@ -48,18 +48,19 @@ def _samples(subject: Subject) -> Iterator[Sample]:
     """Each case in its widest dtype, and then the first case in the other dtypes."""
     small = list(small_samples(subject))
     yield from small
-    yield from [x for x in subject.samples if x.case is small[0].case][1:]
+    yield from (x for x in subject.samples if x.case is small[0].case and not subject.is_widest(x))
 
 
 @over(_samples)
 def compiled(subject: Subject, sample: Sample) -> int:
     subject.infer(sample)
-    if any(sample.dtypes == x.dtypes and sample.case is x.case for x in subject.per_case()):
-        return _by_pattern(subject, sample) + _in_blocks(subject, sample)
-    function, inputs = of_arrays(subject, sample), inputs_of(sample)
-    if not subject.accepts(sample):
+    is_widest = subject.is_widest(sample)
+    if not is_widest and not subject.accepts(sample):
         return 0
-    return expect_same("jit", function(*inputs), rt.jit(function)(*inputs), floor_for(sample))
+    function = (with_derivatives if is_widest else of_arrays)(subject, sample)
+    inputs = inputs_of(sample)
+    count = expect_same("jit", function(*inputs), rt.jit(function)(*inputs), floor_for(sample))
+    return count + (_in_blocks(subject, sample) if is_widest else 0)
 
 
 def _in_blocks(subject: Subject, sample: Sample) -> int:
@@ -84,7 +85,9 @@ def _in_blocks(subject: Subject, sample: Sample) -> int:
     return expect_same(what, function(*inputs), rt.jit(function)(*inputs), floor_for(sample))
 
 
-def _by_pattern(subject: Subject, sample: Sample) -> int:
+@over(small_samples)
+def sizes(subject: Subject, sample: Sample) -> int:
+    subject.infer(sample)
     variants, count = _variants(subject, sample), 0
     for unknown in patterns(sum(x.ndim for x in sample.arrays), sample.rng()):
         specs = _specs(sample, unknown)

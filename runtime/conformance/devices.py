@@ -40,7 +40,7 @@ def _samples(subject: Subject) -> list[Sample]:
 @over(_samples)
 def cuda(subject: Subject, sample: Sample) -> int:
     """Values in every dtype; in the widest, also both derivatives, and all of that compiled."""
-    is_widest = any(sample.dtypes == x.dtypes for x in subject.per_case())
+    is_widest = subject.is_widest(sample)
     function = (with_derivatives if is_widest else of_arrays)(subject, sample)
 
     def on_cpu(nudged: Sample) -> list[Array]:

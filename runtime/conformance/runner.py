@@ -35,6 +35,7 @@ _CHECKS = [
     derivatives.laplacian,
     batching.vmap,
     compiling.compiled,
+    compiling.sizes,
     values.decomposition,
     values.inplace,
     devices.cuda,

@@ -242,6 +242,9 @@ class Subject:
         groups = itertools.groupby(self.samples, lambda sample: id(sample.case))
         return [next(group) for _, group in groups]
 
+    def is_widest(self, sample: Sample) -> bool:
+        return any(sample.case is x.case and sample.dtypes == x.dtypes for x in self.per_case())
+
     @property
     def _rule_forms(self) -> list[Any]:
         """Each is one rule for all inputs, a rule per input, or None."""
