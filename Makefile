@@ -2,12 +2,13 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+ROUTES ?= wheel oldest sdist git
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check install --quiet
 PLUGINS := $(notdir $(patsubst %/,%,$(dir $(wildcard examples/plugins/*/pyproject.toml))))
 NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 
-.PHONY: test test-plugins demo lint stubs docs dist clean
+.PHONY: test test-install test-plugins demo lint stubs docs dist clean
 
 test: $(VENV)/installed-dev
 	"$(BIN)/python" -m pytest $(ARGS)
@@ -41,6 +42,10 @@ docs: $(VENV)/installed-dev
 dist: $(VENV)/installed-dev
 	rm -rf dist
 	"$(BIN)/python" -m build
+
+# The wheel, the sdist and git each compile everything once. NEWEST is the Python for the sdist.
+test-install: dist
+	"$(BIN)/python" tools/check_install.py $(ROUTES) $(if $(NEWEST),--newest "$(NEWEST)")
 
 clean:
 	rm -rf build dist *.egg-info $(VENV)
