@@ -39,7 +39,8 @@ stubs: $(VENV)/installed-dev
 docs: $(VENV)/installed-dev
 	"$(BIN)/python" tools/write_op_list.py
 
-dist: $(VENV)/installed-dev
+dist: $(VENV)/created
+	$(PIP) build
 	rm -rf dist
 	"$(BIN)/python" -m build
 

@@ -63,6 +63,16 @@ def test_every_ufunc_gives_numpys_values(ufunc):
         lambda x: np.stack((x, X), axis=-1),
         lambda x: np.reshape(x, (3, 2)),
         np.transpose,
+        np.trace,
+        lambda x: np.cross(x, X[::-1]),
+        lambda x: np.std(x, axis=1, ddof=1),
+        lambda x: np.sort(x, axis=None),
+        lambda x: np.take(x, [1, 5]),
+        lambda x: np.nan_to_num(x, nan=1.0),
+        lambda x: np.einsum("ij,kj", x, X),
+        lambda x: np.linalg.norm(x, 1, 0),
+        lambda x: np.linalg.solve(x[:, :2], X[:, 2]),
+        lambda x: np.fft.rfft(x).real,
     ],
 )
 def test_the_result_is_a_tensor_with_the_right_gradient(f):
@@ -164,6 +174,7 @@ def test_shape_and_dtype_are_open_to_all():
         lambda x: np.copyto(x, 0),
         lambda x: np.add.at(x, 0, 1),
         lambda x: np.fill_diagonal(x, 0),
+        lambda x: np.put_along_axis(x, np.zeros((2, 1), int), 0, 1),
     ],
 )
 def test_numpy_cannot_write_to_a_tensor(write):
@@ -200,3 +211,20 @@ def test_another_array_type_gets_its_turn():
             return "theirs"
 
     assert np.add(rt.asarray(X), Other()) == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("f", "traces"),
+    [
+        (lambda x: x / np.sqrt(x.shape[0]), 2),
+        (lambda x: x / np.prod(x.shape), 2),
+        (lambda x: x * (np.arange(3) / len(x) + x.shape[0] * np.ones(3)), 2),
+        (lambda x: x * (np.float64(2) * x.shape[0]) + (np.int64(2) < x.shape[0]), 1),
+        (lambda x: np.multiply(x, x.shape[0]), 1),
+    ],
+)
+def test_numpy_takes_the_sizes_of_a_trace(f, traces):
+    compiled = rt.jit(f)
+    for x in (X, np.vstack([X, X])):
+        assert_allclose(np.asarray(compiled(rt.asarray(x))), f(x))
+    assert compiled.trace_count == traces

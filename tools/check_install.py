@@ -22,7 +22,7 @@ ROUTES = {
     "git": "the last commit, from a git URL",
 }
 SIZE_LIMIT = 10_000_000
-DEMO = ["examples/burgers.py", "--quick"]
+DEMO = ["examples/burgers.py", "--steps", "20", "--points", "500"]
 TESTS = ["copying", "dlpack", "elementwise", "numpy_protocols", "saving"]
 OLDER_CPUS = ["Haswell", "Nehalem"]  # AVX2 at most, and no AVX at all
 

@@ -12,6 +12,8 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 
 class Guard(NamedTuple):
     size: Size
@@ -74,6 +76,8 @@ class SizeTable:
 
 def _forward(function: Callable[[Any, Any], Any]) -> Callable[[Size, Any], Any]:
     def method(self: Size, other: Any) -> Any:
+        if isinstance(other, np.ndarray) and other.ndim:
+            return function(self._specialise(), other)
         other = _number(other)
         return other if other is NotImplemented else _apply(function, self, other)
 
@@ -82,6 +86,8 @@ def _forward(function: Callable[[Any, Any], Any]) -> Callable[[Size, Any], Any]:
 
 def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Size, Any], Any]:
     def method(self: Size, other: Any) -> Any:
+        if isinstance(other, np.ndarray) and other.ndim:
+            return function(other, self._specialise())
         other = _number(other)
         return other if other is NotImplemented else _apply(function, other, self)
 
@@ -92,11 +98,11 @@ class Size:
     """An int-like value that depends on unknown sizes. Equal expressions are one object.
 
     Arithmetic and comparisons stay symbolic. Using one where Python needs a number (`range`, `if`,
-    a dict key) takes its value in the current call, and a call with another value traces again.
+    a dict key, NumPy) takes its value in the current call, and another value traces again.
     """
 
     __slots__ = ("arguments", "function", "hint", "index", "is_float", "name", "named", "table")
-    __array_ufunc__ = None
+    __array_priority__ = 50  # so that NumPy's scalars leave arithmetic to us
 
     def __init__(
         self,
@@ -128,6 +134,9 @@ class Size:
 
     def __float__(self) -> float:
         return float(self._specialise())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._specialise(), dtype)
 
     def __bool__(self) -> bool:
         return bool((self if self.function in _CONDITIONS else self != 0)._specialise())

@@ -39,7 +39,7 @@ FOLDS = {
 ABOUT_SHAPES = {np.shape, np.ndim, np.size}
 ABOUT_DTYPES = {np.can_cast, np.iscomplexobj, np.isrealobj, np.result_type}
 # What shares a name with one of ours, and means something else.
-NUMPYS_OWN = {np.save, np.trace}
+NUMPYS_OWN = {np.put_along_axis, np.save}
 _ops_by_ufunc: dict[np.ufunc, Function] = {}
 
 
@@ -114,7 +114,15 @@ def _search_op(ufunc: np.ufunc) -> Function | None:
     return next((op for op in alike if as_ufunc(op.checks.reference) is ufunc), None)
 
 
+def _trace(a: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    return rt.sum(rt.diagonal(a, offset, axis1, axis2), axis=-1)
+
+
 def _function_for(function: Function) -> Function | None:
+    if function is np.trace:  # rt.trace records a program, and rt.linalg's takes the last axes
+        return _trace
+    if function is np.cross:
+        return rt.linalg.cross
     place, name = NAMESPACES.get(function.__module__), function.__name__
     if place is None or function in NUMPYS_OWN:
         return None
@@ -124,6 +132,8 @@ def _function_for(function: Function) -> Function | None:
 
 @functools.lru_cache(1024)
 def _signature(function: Function) -> inspect.Signature | None:
+    if isinstance(function, rt.plugin.Op) and function.function is not None:
+        return inspect.signature(function.function)
     if isinstance(function, rt.plugin.Op):  # it takes operands by position, and few attributes
         operands = [f"x{i}" for i in range(function.arity or 1)]
         parameters = [
