@@ -71,6 +71,9 @@ def for_scipy(f: Function, params: Any, *args: Any, jit: bool = True) -> Problem
 
         def call(*given: Any) -> Any:
             vectors = [rt.asarray(v, rt.float64, device=start.device) for v in given[:count]]
+            for v in vectors:
+                if v.shape != start.shape:
+                    raise ValueError(f"for_scipy: expected shape {start.shape}, got {v.shape}")
             return trees.tree_map(_to_numpy, compiled(*vectors, *args, *given[count:]))
 
         return call

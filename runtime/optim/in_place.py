@@ -95,9 +95,13 @@ class LBFGS(_OnTape):
             grads = [rt.zeros_like(x) if x.grad is None else x.grad for x in leaves]
             return loss.detach(), ravel(grads)[0].detach()
 
+        def accept(point: Tensor, loss: float) -> None:
+            nonlocal x
+            x = point
+
         try:
-            result = descend(evaluate, x, self.state, self.steps, self.tolerance)
-            x, self.state = result.params, result.state
+            result = descend(evaluate, x, self.state, self.steps, self.tolerance, accept)
+            self.state = result.state
         finally:  # never leave the parameters at a trial of the line search
             _overwrite(self.params, unravel(x))
         return rt.asarray(result.loss)
