@@ -9,13 +9,10 @@ import numpy as np
 
 import runtime as rt
 from runtime.plugin import (
-    FLOATS,
     Case,
     Op,
     Tensor,
     as_tensor,
-    composite,
-    has_value,
     hookimpl,
     is_known,
     ops_in,
@@ -26,57 +23,14 @@ from runtime.plugin import (
 
 from .axes import Axes, all_from_end
 from .decompositions import svdvals
+from .lengths import length
 from .matrices import as_matrices, real_dtype, spread
 from .peaks import peak, without_axes
 from .promotion import inexact
-from .reductions import CASES, with_axes_kept
 
 __all__ = ["matrix_norm", "norm", "vector_norm"]
 
 Ints = tuple[int, ...]
-# Magnitudes between the first number's inverse and itself can be squared and summed. Others can
-# once they are multiplied or divided by the second, which is exact.
-_RANGES = {rt.float32: (2.0**40, 2.0**90), rt.float64: (2.0**400, 2.0**600)}
-
-
-def _euclidean(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
-    """The square root of the sum of squares."""
-    limit, factor = _RANGES[x.dtype]
-    if x.device == "cpu" and has_value(x):
-        length = rt.sqrt(rt.ops.sum(x * x, axes=axes, keepdims=keepdims))
-        if not length.ndim and 1 / limit < length.item() < math.inf:
-            return length
-        if length.size and rt.min(length).item() > 1 / limit and rt.max(length).item() < math.inf:
-            return length
-    largest = peak(abs(x), axes=axes, keepdims=True)
-    scale = rt.where(largest < 1 / limit, factor, rt.where(largest > limit, 1 / factor, 1.0))
-    scaled = x * (scale := scale.astype(x.dtype))
-    length = rt.sqrt(rt.ops.sum(scaled * scaled, axes=axes, keepdims=True)) / scale
-    return without_axes(length, axes, keepdims)
-
-
-def _direction(x: Tensor, length: Tensor, axes: Ints, keepdims: bool) -> Tensor:
-    return x / with_axes_kept(rt.where(length == 0, math.inf, length), x, axes, keepdims)
-
-
-_euclidean_norm = composite(
-    "euclidean_norm",
-    _euclidean,
-    jvp=[
-        lambda t, x, out, axes, keepdims: rt.ops.sum(
-            t * _direction(x, out, axes, keepdims), axes=axes, keepdims=keepdims
-        )
-    ],
-    vjp=[
-        lambda g, x, out, axes, keepdims: (
-            with_axes_kept(g, x, axes, keepdims) * _direction(x, out, axes, keepdims)
-        )
-    ],
-    batch="leading",
-    dtypes=FLOATS[2:],
-    reference=lambda x, axes, keepdims: np.sqrt(np.sum(x * x, axes, keepdims=keepdims)),
-    cases=CASES,
-)
 
 
 def _power_norm(x: Tensor, p: float, axes: Ints) -> Tensor:
@@ -105,12 +59,8 @@ def _largest(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
 
 
 def _norm_over(x: Tensor, axes: Ints, keepdims: bool, p: Any) -> Tensor:
-    if p == 2 and x.dtype.kind == "f":
-        return _euclidean_norm(x, axes=axes, keepdims=keepdims)
     if p == 2:
-        parts = rt.stack([rt.real(x), rt.imag(x)])
-        length = _euclidean_norm(parts, axes=(-parts.ndim, *axes), keepdims=keepdims)
-        return length[0] if keepdims else length
+        return length(x, axes, keepdims)
     if p in (0, 1):
         terms = abs(x) if p else (x != 0).astype(real_dtype(x.dtype))
         return rt.ops.sum(terms, axes=axes, keepdims=keepdims)

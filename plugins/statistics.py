@@ -24,6 +24,7 @@ from runtime.plugin import (
 )
 
 from .axes import Axes, all_from_end, from_end, require_same
+from .lengths import length
 from .promotion import in_full_precision, inexact
 from .reductions import merged_last, reduced_spec
 from .slicing import WHOLE, along, get_slice
@@ -42,18 +43,20 @@ def _deviations(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return shifted - rt.mean(shifted, axes, keepdims=True)
 
 
-def _variance(
-    name: str, x: Any, axis: Axes, correction: Any, ddof: Any, keepdims: bool
-) -> tuple[Tensor, Any]:
-    """In at least single precision, and the dtype to round it to."""
+def _spread(name: str, x: Any, axis: Axes, correction: Any, ddof: Any, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     (dtype,), axes = inexact(x.dtype), all_from_end(name, axis, x.ndim)
     d = _deviations(x.astype(widened(dtype), copy=False), axes)
-    squares = rt.square(d.real) + rt.square(d.imag) if dtype.kind == "c" else rt.square(d)
+    if name == "std":
+        total = length(d, axes, keepdims)
+    else:
+        squares = rt.square(d.real) + rt.square(d.imag) if dtype.kind == "c" else rt.square(d)
+        total = squares.sum(axes, keepdims=keepdims)
     count = math.prod([x.shape[axis] for axis in axes])
-    freedom = rt.asarray(count - (correction if ddof is None else ddof), squares.dtype)
+    freedom = rt.asarray(count - (correction if ddof is None else ddof), total.dtype)
     freedom = rt.where(freedom > 0, freedom, math.nan).to_device(x.device)
-    return squares.sum(axes, keepdims=keepdims) / freedom, dtype if dtype.is_half else squares.dtype
+    result = total / (rt.sqrt(freedom) if name == "std" else freedom)
+    return result.astype(dtype) if dtype.is_half else result
 
 
 _SPREADS = [Case((5,)), Case((2, 3, 4), axis=(0, 2), correction=1, keepdims=True)]
@@ -65,8 +68,7 @@ def var(
     x: Any, /, axis: Axes = None, *, correction: Any = 0, keepdims: bool = False, ddof: Any = None
 ) -> Tensor:
     """The squared deviations over `axis`, divided by their number less `correction` (or `ddof`)."""
-    variance, dtype = _variance("var", x, axis, correction, ddof, keepdims)
-    return variance.astype(dtype, copy=False)
+    return _spread("var", x, axis, correction, ddof, keepdims)
 
 
 @replayed
@@ -75,9 +77,7 @@ def std(
     x: Any, /, axis: Axes = None, *, correction: Any = 0, keepdims: bool = False, ddof: Any = None
 ) -> Tensor:
     """The square root of `var`. Where it is 0, so is its slope."""
-    variance, dtype = _variance("std", x, axis, correction, ddof, keepdims)
-    flat = variance == 0
-    return rt.where(flat, 0, rt.sqrt(rt.where(flat, 1, variance))).astype(dtype, copy=False)
+    return _spread("std", x, axis, correction, ddof, keepdims)
 
 
 @replayed
