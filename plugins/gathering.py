@@ -9,10 +9,12 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import (
     Case,
+    Function,
     Op,
     Tensor,
     as_tensor,
     broadcast_shapes,
+    custom,
     hookimpl,
     is_known,
     ops_in,
@@ -23,7 +25,7 @@ from runtime.plugin import (
 )
 
 from . import lookups
-from .axes import as_size, from_end
+from .axes import as_size, from_end, require_same
 from .creation import filled
 from .indexing import as_index, as_update
 from .lookups import checked_ids, rows_shape
@@ -278,26 +280,44 @@ def segment_min(data: Any, segment_ids: Any, /, num_segments: Any = None) -> Ten
     return _segments("segment_min", "min", data, segment_ids, num_segments)
 
 
+def _tally_kernel(ids: Any, *weights: Any, least: int) -> Any:
+    try:
+        return np.bincount(ids, *weights, minlength=least)
+    except ValueError:
+        lookups.check_range("bincount", ids, np.iinfo(np.int64).max, wrap=False)
+        raise
+
+
+_tally = custom(
+    "tally",
+    Function(_tally_kernel, writable=True),
+    None,
+    promote=lambda ids, *weights: (rt.int64, *weights),
+    reference=_tally_kernel,
+    cases=[Case([2, 0, 2], least=4)],
+    doc="`bincount` in one pass, where no derivative is wanted and the data may decide the size.",
+)
+
+
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0, *, length: Any = None) -> Tensor:
     """How often each integer from 0 up occurs in `x`, or the sum of its `weights`.
 
     `length` fixes the size of the result, as `jit` and `vmap` need.
     """
     x = as_tensor(x)
-    x = x.astype(rt.int64) if x.dtype is rt.bool else x
-    require(x.ndim == 1, "bincount: expected a vector, got shape {}", x.shape)
-    return _binned(x, weights, _count_of("bincount", x, length, minlength))
-
-
-@replayed
-def _binned(x: Tensor, weights: Any, length: Any) -> Tensor:
+    if x.ndim != 1 or x.dtype.kind not in "biu":
+        raise ValueError(f"bincount: expected a vector of integers, got {x.shape} {x.dtype}")
+    if weights is None and length is None:
+        return _tally(x, least=minlength)
+    ids = x.astype(rt.int64, copy=False)
     if weights is None:
-        weights = filled(1, x, x.shape, rt.int64)
-    else:
-        weights = as_tensor(weights)
-        require(weights.ndim == 1, "bincount: expected a vector of weights, got {}", weights.shape)
-        weights = weights.astype(rt.result_type(weights, 1.0), copy=False)
-    return _segments("bincount", "add", weights, x, length)
+        return _segments("bincount", "add", filled(1, ids, x.shape), ids, length)
+    weights = as_tensor(weights)
+    require_same(weights.shape, x.shape, "bincount: {} weights for {}", weights.shape, x.shape)
+    if weights.dtype is rt.float64 and length is None and not weights.requires_grad:
+        return _tally(ids, weights, least=minlength)
+    weights = weights.astype(rt.result_type(weights, 1.0), copy=False)
+    return _segments("bincount", "add", weights, ids, _count_of("bincount", ids, length, minlength))
 
 
 @replayed

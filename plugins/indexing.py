@@ -7,7 +7,7 @@ that window, which `gather` reads and `scatter_set` writes.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from runtime.plugin import (
     as_tensor,
     basic_index,
     is_known,
+    read_window,
     replayed,
     tensor_method,
+    write_window,
 )
 
 from .axes import require_same
@@ -136,6 +138,7 @@ def _masked(x: Tensor, mask: Tensor, axes: range, value: Tensor) -> Tensor:
     return rt.where(mask.reshape(*own, *[1] * len(after)), update, x)
 
 
+@replayed
 def _write(x: Tensor, key: Any, value: Any) -> Tensor:
     window, found = _layout(x, key)
     value = rt.asarray(value, x.dtype, device=None if isinstance(value, Tensor) else x.device)
@@ -156,23 +159,26 @@ def _write(x: Tensor, key: Any, value: Any) -> Tensor:
     return table if window is None else set_slice.reusing(x, table, index=window)
 
 
-def _is_plain(key: Any, x: Tensor) -> bool:
-    """Whether `key` is one array of integers: the commonest index that is not basic."""
-    is_array = type(key) is Tensor or (type(key) is np.ndarray and x.device == "cpu")
-    return is_array and key.dtype.kind == "i" and x.ndim > 0
-
-
 def _getitem(x: Tensor, key: Any) -> Tensor:
-    index = basic_index(x, key)
-    if index is not None:
-        return get_slice(x, index=index)
-    return gather(x, key, axes=(0, 1), batch=0) if _is_plain(key, x) else _read(x, key)
+    result = read_window(get_slice, x, key)
+    if result is not None:
+        return result
+    # One array is the commonest of the other keys, and needs no parsing.
+    if type(key) is Tensor or (type(key) is np.ndarray and x.device == "cpu"):
+        if key.dtype.kind == "i" and x.ndim:
+            return gather(x, key, axes=(0, 1), batch=0)
+        if key.dtype is rt.bool and key.shape == x.shape[: key.ndim]:
+            return gather(x, rt.flatnonzero(key), axes=(0, key.ndim), batch=0)
+    return _read(x, key)
 
 
 def _setitem(x: Tensor, key: Any, value: Any) -> Tensor:
+    result = write_window(set_slice, x, key, value)
+    if result is not None:
+        return result
     index = basic_index(x, key)
     if index is None:
-        return _write(x, key, value)
+        return cast(Any, _write).reusing(x, key, value)
     update = as_update(value, x, get_slice(x, index=index).shape)
     return set_slice.reusing(x, update, index=index)
 

@@ -67,7 +67,7 @@ def _scattered_spec(table: Spec, index: Spec, rows: Spec, axes: Axes, batch: int
     return Spec(table.shape, table.dtype)
 
 
-def _check_range(caller: str, index: Any, size: int, wrap: bool = True) -> None:
+def check_range(caller: str, index: Any, size: int, wrap: bool = True) -> None:
     for end in (int(index.min()), int(index.max())) if index.size else ():
         if not (-size if wrap else 0) <= end < size:
             raise IndexError(f"{caller}: index {end} is out of range for size {size}")
@@ -76,7 +76,7 @@ def _check_range(caller: str, index: Any, size: int, wrap: bool = True) -> None:
 def _places(caller: str, shape: Shape, index: Any, axes: Axes, batch: int) -> tuple[Any, ...]:
     """The key that makes NumPy choose the rows, and keep the index's axes where they belong."""
     (start, stop), size = axes, math.prod(shape[axes[0] : axes[1]])
-    _check_range(caller, index, size)
+    check_range(caller, index, size)
     before: list[Any] = [slice(None)] * start
     if batch:
         index = index.reshape(*shape[:batch], *(1,) * (start - batch), *index.shape[batch:])
@@ -284,7 +284,7 @@ _is_last: Op = custom(
 def _flat_index_kernel(*indices: Any, sizes: tuple[int, ...], wrap: bool, caller: str) -> Any:
     result = 0
     for index, size in zip(indices, sizes):
-        _check_range(caller, index, size, wrap)
+        check_range(caller, index, size, wrap)
         result = result * size + index % max(size, 1)
     return result
 

@@ -207,13 +207,15 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
         return _padded_by_constants(x, widths, constant_values)
     if mode not in _SOURCES:
         raise ValueError(f"pad: the mode must be one of {['constant', *_SOURCES]}, got {mode!r}")
+    result = _padded_by_constants(x, widths, 0)
     for axis, (size, (before, after)) in enumerate(zip(x.shape, widths)):
         message = "pad: only a constant can extend axis {} of shape {}, which is empty"
         require((size > 0) | (before + after == 0), message, axis, x.shape)
-        ends = positions(before, x) - before, positions(after, x) + size
-        parts = [rt.take(x, _SOURCES[mode](places, size), axis) for places in ends]
-        x = rt.concat([parts[0], x, parts[1]], axis)
-    return x
+        for start, width in ((0, before), (before + size, after)):
+            sources = _SOURCES[mode](positions(width, x) + (start - before), size) + before
+            margin = (*[slice(None)] * axis, slice(start, start + width))
+            result[margin] = rt.take(result, sources, axis)
+    return result
 
 
 tensor_method("repeat", repeat)

@@ -69,6 +69,10 @@ def for_cumulative_sum(x: Spec, axis: int) -> Choice:
     return items and _scan("cumulative_sum", x, axis, items)
 
 
+def for_cumulative_prod(x: Spec, axis: int) -> Choice:
+    return _scan("cumulative_prod", x, axis, (x.dtype.char, 1)) if x.dtype.char in "fd" else None
+
+
 def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice:
     letter = terms.dtype.char
     return _scan("recurrence", terms, axis, (letter, 1)) if letter in "fd" else None

@@ -30,7 +30,7 @@ from . import arithmetic
 from .axes import Axes, all_from_end, from_end, require_same, spec_along
 from .creation import filled
 from .reductions import CASES, accumulated, merged_last, reduce_by, reduced_spec, with_axes_kept
-from .routines import for_cumulative_sum, for_recurrence
+from .routines import for_cumulative_prod, for_cumulative_sum, for_recurrence
 from .shaping import flattened_if_none
 from .slicing import along
 
@@ -138,11 +138,12 @@ _recurrence: Op = custom(
 )
 _cumulative_prod: Op = custom(
     "cumulative_prod",
-    _quietly(np.multiply),
+    Routine(_quietly(np.multiply), choose=for_cumulative_prod),
     spec_along,
     jvp=[lambda t, x, out, axis: _recurrence(x, t * delayed(out, 1, axis), axis=axis)],
     vjp=[lambda g, x, out, axis: _backwards(g, x, axis) * rt.conj(delayed(out, 1, axis))],
     batch="leading",
+    reference=lambda x, axis: x.cumprod(axis, x.dtype),
     cases=_SCANS,
     doc="The running product along `axis`.",
 )

@@ -9,6 +9,7 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import (
     Case,
+    Function,
     Op,
     Spec,
     Tensor,
@@ -35,10 +36,11 @@ __all__ = [
 def _place_of_extreme(name: str) -> Op:
     return custom(
         name,
-        lambda x, axis: getattr(x, name)(axis),
+        Function(lambda x, axis: getattr(x, name)(axis), writable=True),
         lambda x, axis: Spec(extreme_spec(x, (axis,), False).shape, "int64"),
         differentiable=False,
         batch="leading",
+        reference=getattr(np, name),
         cases=[Case((5,), axis=-1), Case((2, 3, 4), axis=-2)],
         doc=f"The index of the first {name[3:]}imum along `axis`.",
     )
@@ -68,14 +70,24 @@ def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Ten
     return _find(_argmin, x, axis, keepdims)
 
 
-def _count_kernel(x: Any, axis: Axes = None, keepdims: bool = False) -> Any:
-    return np.asarray(np.count_nonzero(x, axis, keepdims=keepdims), np.int64)
+_count_true = custom(
+    "count_true",
+    lambda x: np.asarray(np.count_nonzero(x), np.int64, like=x),
+    lambda x: Spec((), "int64"),
+    differentiable=False,
+    batch=lambda batched, x: rt.sum(x, tuple(range(1, x.ndim))),
+    promote=lambda x: (rt.bool,),
+    cases=[Case((2, 3))],
+    doc="How many elements are true, counted without widening each to an integer.",
+)
 
 
 @replayed
-@public_composite("x", reference=_count_kernel, cases=[Case((2, 3), axis=0)])
+@public_composite("x", reference=np.count_nonzero, cases=[Case((2, 3), axis=0)])
 def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements over `axis` are not 0."""
+    if axis is None and not keepdims:
+        return _count_true(x)
     return rt.sum(rt.astype(x, rt.bool, copy=False), axis, keepdims=keepdims)
 
 

@@ -94,6 +94,33 @@ def sort(
     return along(_sort(along(x, axis, None, None, -1), axis=axis), axis, None, None, -1)
 
 
+def _ranked_kernel(x: Any, ranks: tuple[int, ...]) -> Any:
+    return np.partition(x, ranks, -1)[..., list(ranks)]
+
+
+def _ranked_spec(x: Spec, ranks: tuple[Any, ...]) -> Spec:
+    size = spec_along(x, -1).shape[-1]
+    for rank in ranks:
+        require((rank >= 0) & (rank < size), "there is no rank {} in shape {}", rank, x.shape)
+    return Spec((*x.shape[:-1], len(ranks)), x.dtype)
+
+
+def _ranked_jvp(t: Tensor, x: Tensor, out: Tensor, ranks: tuple[Any, ...]) -> Tensor:
+    return rt.take_along_axis(t, _order(x, -1)[..., list(ranks)])
+
+
+order_statistics = custom(
+    "order_statistics",
+    _ranked_kernel,
+    _ranked_spec,
+    jvp=[_ranked_jvp],
+    batch="leading",
+    reference=lambda x, ranks: np.sort(x)[..., list(ranks)],
+    cases=[Case((6,), ranks=(2, 3)), Case((2, 3), ranks=(0, 2, 0))],
+    doc="The elements that sorting the last axis would put at `ranks`, found without sorting.",
+)
+
+
 def _select_kernel(x: Any, axis: int, rank: int) -> Any:
     return x.argpartition(rank, axis) if x.shape[axis] else np.zeros_like(x, np.int64)
 

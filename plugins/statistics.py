@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from runtime.plugin import (
     Spec,
     Tensor,
     as_tensor,
+    derive,
     hookimpl,
     ops_in,
     public_composite,
@@ -28,6 +30,7 @@ from .lengths import length
 from .promotion import in_full_precision, inexact
 from .reductions import merged_last, reduced_spec
 from .slicing import WHOLE, along, get_slice
+from .sorting import order_statistics
 
 __all__ = [
     "average", "median", "nanmax", "nanmean", "nanmin", "nansum", "percentile", "ptp", "quantile",
@@ -140,21 +143,25 @@ def nanmin(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return _ignoring_nans(rt.min, math.inf, x, axis, keepdims)
 
 
+def _rank(level: float, size: int, end: Callable[[float], int]) -> int:
+    return end(level * (size - 1))
+
+
 def _quantiles(name: str, x: Tensor, q: Any, axis: Axes, keepdims: bool) -> Tensor:
     axes, levels = all_from_end(name, axis, x.ndim), np.asarray(q, float)
     require(np.all((levels >= 0) & (levels <= 1)), "{}: {} is not within 0 and 1", name, q)
-    lines = rt.sort(merged_last(x, axes)[0])
-    require(lines.shape[-1] > 0, "{}: no elements along axis {} of {}", name, axis, x.shape)
-    place = rt.asarray(levels, device=x.device) * (lines.shape[-1] - 1)
-    below, above = (lines[..., end(place).astype(rt.int64)] for end in (rt.floor, rt.ceil))
-    share = (place % 1).astype(x.dtype)
-    # Not a lerp throughout, so that an infinity may be chosen.
-    between = rt.where(rt.isinf(below), below + above, rt.lerp(below, above, share))
-    result = rt.where(share == 0, below, rt.where(rt.isinf(above), below + above, between))
-    last = lines[(..., -1, *[None] * levels.ndim)]
-    result = rt.where(rt.isnan(last), last, result)
-    result = rt.moveaxis(result, tuple(range(-levels.ndim, 0)), tuple(range(levels.ndim)))
-    return result.reshape(*levels.shape, *reduced_spec(Spec(x.shape), axes, keepdims).shape)
+    lines, flat = merged_last(x, axes)[0], levels.ravel().tolist()
+    size = lines.shape[-1]
+    require(size > 0, "{}: shape {} has no elements along axis {}", name, x.shape, axis)
+    ranks = [derive(_rank, level, size, end) for end in (math.floor, math.ceil) for level in flat]
+    found = order_statistics(lines, ranks=(*ranks, size - 1))
+    below, above, last = found[..., : len(flat)], found[..., len(flat) : -1], found[..., -1:]
+    share = (rt.asarray(flat, device=x.device) * (size - 1) % 1).astype(x.dtype)
+    # A lerp would make NaN of an infinite end.
+    finite = rt.isfinite(below) & rt.isfinite(above)
+    result = rt.where(finite, rt.lerp(below, above, share), below + above)
+    result = rt.moveaxis(rt.where(rt.isnan(last), last, result), -1, 0)
+    return result.reshape((*levels.shape, *reduced_spec(Spec(x.shape), axes, keepdims).shape))
 
 
 @replayed

@@ -260,6 +260,31 @@ cdef api int cumulative_sum(char** data, const int64_t* sizes, int64_t part, int
     return 0
 
 
+cdef void running_product(Real* factors, Real* result, Scan n) noexcept nogil:
+    cdef int64_t i
+    cdef Real product = 1
+    if n.inner == 1:
+        for i in range(n.size):
+            product *= factors[i]
+            result[i] = product
+    else:
+        memcpy(result, factors, n.inner * sizeof(Real))
+        for i in range(n.inner, n.size * n.inner):
+            result[i] = result[i - n.inner] * factors[i]
+
+
+cdef api int cumulative_prod(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+    cdef Scan n = (<Scan*>sizes)[0]
+    cdef int64_t block, start
+    for block in range(n.outer * part // parts, n.outer * (part + 1) // parts):
+        start = block * n.size * n.inner
+        if n.kind == c"f":
+            running_product(<float*>data[0] + start, <float*>data[1] + start, n)
+        else:
+            running_product(<double*>data[0] + start, <double*>data[1] + start, n)
+    return 0
+
+
 cdef void recur(Real* factors, Real* terms, Real* result, Scan n) noexcept nogil:
     cdef int64_t i
     cdef Real state = terms[0]

@@ -30,14 +30,17 @@ def from_data(value, dtype=None):
     """A copy of a number, an array or nested lists."""
     if isinstance(value, (list, tuple)) and holds_tensors(value, 0):
         return stack_nested[0](value, dtype)
-    if isinstance(value, np.ma.MaskedArray):
+    if cnp.PyArray_Check(value) and type(value) is not cnp.ndarray and isinstance(value, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; call .filled() first")
     if dtype is not None:
         dtype = as_dtype(dtype).dtype
     if value is None or isinstance(value, (str, bytes)):
         raise TypeError(f"cannot make a tensor of {value!r:.60}; expected numbers")
-    with np.errstate(all="ignore"):
-        data = np.array(value, dtype, order="C")
+    if dtype is None:
+        data = np.array(value, order="C")
+    else:
+        with np.errstate(all="ignore"):
+            data = np.array(value, dtype, order="C")
     if data.dtype.kind in "OUS":
         raise TypeError(f"cannot make a tensor of {value!r:.60}; expected numbers of at most 64 bits")
     trace = current_trace()

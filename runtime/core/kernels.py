@@ -21,7 +21,7 @@ from .reduction import Reduction
 from .routines import RoutinePlan
 from .step import Step
 from .stretch import Stretch
-from .windows import WindowPlan, WindowUpdatePlan, window
+from .windows import WindowPlan, WindowUpdatePlan, window_view
 
 Strides = tuple[int, ...]
 Attrs = dict[str, Any]
@@ -164,7 +164,7 @@ class Window(View):
     """The view that the attribute `index` chooses; see `windows`."""
 
     def __init__(self) -> None:
-        super().__init__(lambda shape, strides, result, index: window(shape, strides, index)[::2])
+        super().__init__(lambda shape, strides, result, index: window_view(shape, strides, index))
 
     def plan(
         self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
@@ -284,7 +284,7 @@ class WindowUpdate(Assemble):
 
     def __init__(self, combine: Any = None) -> None:
         def windows(shape: Strides, strides: Strides, shapes: Any, index: Any) -> Any:
-            return [(0, strides), window(shape, strides, index)[::2]]
+            return [(0, strides), window_view(shape, strides, index)]
 
         super().__init__(windows, True, combine)
 
@@ -300,16 +300,18 @@ class Function(Kernel):
     """Any Python function of read-only NumPy arrays. The compiler fuses around it.
 
     `extras` are what other plugins added for further dtypes; errors name those by their `label`.
+    `writable` is for a function that writes nothing, but would copy an array marked read-only.
     """
 
     function: Callable[..., Any]
     widens: bool = True
     label: str | None = None
+    writable: bool = False
     extras: Mapping[DType, Function] = field(default_factory=dict, compare=False)
 
     def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
         chosen = self.extras.get(inputs[0].dtype, self) if inputs else self
-        return FunctionPlan(chosen.function, outputs, chosen.label or op.label)
+        return FunctionPlan(chosen.function, outputs, chosen.label or op.label, chosen.writable)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,11 @@ class AssemblyPlan(Plan):
 
 class FunctionPlan(Plan):
     def __init__(
-        self, function: Callable[..., Any], specs: Sequence[Spec] | None, label: str
+        self,
+        function: Callable[..., Any],
+        specs: Sequence[Spec] | None,
+        label: str,
+        writable: bool = False,
     ) -> None: ...
 
 def copied(array: Array) -> Array: ...

@@ -2,10 +2,12 @@
 
 cimport cython
 from cpython.dict cimport PyDict_Next
+from cpython.object cimport PyObject_Call
 from cpython.ref cimport PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM
 from cpython.type cimport PyType_Check
 from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memcpy
 
 cimport numpy as cnp
 
@@ -25,6 +27,7 @@ cnp.import_array()
 cdef enum:
     SLOTS = 4096
     MOST_OPERANDS = 64
+    COPIED_BYTES = 8192
 
 cdef list table = [None] * SLOTS
 
@@ -211,14 +214,24 @@ cdef class FunctionPlan(Plan):
     cdef object function
     cdef list specs
     cdef str label
+    cdef bint writable
+    cdef Layout small  # of the result, if there is only one and it is cheaper to copy than to adopt
 
-    def __init__(self, function, specs, str label):
-        self.function, self.label = function, label
+    def __init__(self, function, specs, str label, bint writable=False):
+        self.function, self.label, self.writable = function, label, writable
         self.specs = None if specs is None else [(spec.shape, spec.dtype) for spec in specs]
+        if specs is not None and len(specs) == 1:
+            layout = make_layout(specs[0].dtype, specs[0].shape)
+            self.small = layout if layout.size * layout.dtype.itemsize <= COPIED_BYTES else None
 
     cpdef object run(self, tuple arrays, dict attrs):
+        cdef tuple inputs = tuple([(<Array>array).numpy() for array in arrays])
+        for each in inputs if self.writable else ():
+            cnp.PyArray_ENABLEFLAGS(each, cnp.NPY_ARRAY_WRITEABLE)
         try:
-            results = self.function(*[(<Array>array).numpy() for array in arrays], **(attrs or {}))
+            results = PyObject_Call(self.function, inputs, attrs or {})
+            if self.small is not None and (result := copy_if_alike(results, self.small)) is not None:
+                return result
             if self.specs is not None:
                 results = checked_results(results, self.specs)
             else:
@@ -232,6 +245,19 @@ cdef class FunctionPlan(Plan):
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
+
+
+cdef Array copy_if_alike(object result, Layout layout):
+    """A copy of what a kernel returned, if that is a NumPy array or scalar with just this layout."""
+    if cnp.PyArray_CheckScalar(result) and not cnp.PyArray_Check(result):
+        result = cnp.PyArray_FROM_O(result)
+    if not cnp.PyArray_CheckExact(result) or not cnp.PyArray_IS_C_CONTIGUOUS(result):
+        return None
+    if <PyObject*>cnp.PyArray_DESCR(result) != <PyObject*>layout.dtype._numpy or result.shape != layout.shape:
+        return None
+    cdef Array array = empty(layout)
+    memcpy(array.data, cnp.PyArray_DATA(result), layout.size * layout.dtype.itemsize)
+    return array
 
 
 cdef Array adopt(object result):

@@ -107,10 +107,12 @@ cdef class Script:
                 return False
         return True
 
-    cdef object run(self, list slots):
+    cdef object run(self, list slots, bint consumes):
+        """With `consumes`, the last op may overwrite the function's first tensor."""
         cdef Node node
         cdef tuple reads, spent, operands
         cdef Py_ssize_t i
+        cdef Py_ssize_t last = len(slots) + len(self.lines) - 1
         for node, reads, spent in self.lines:
             if node.kind == APPLY:
                 operands = PyTuple_New(len(reads))
@@ -118,7 +120,8 @@ cdef class Script:
                     value = slots[<Py_ssize_t>reads[i]]
                     Py_INCREF(value)
                     PyTuple_SET_ITEM(operands, i, value)
-                if spent and reads[0] in spent and reads.count(reads[0]) == 1:
+                spare = reads and (reads[0] in spent or (consumes and reads[0] == 0 and len(slots) == last))
+                if spare and reads.count(reads[0]) == 1:
                     value = (<Operation>node.op).call_reusing(operands, node.attrs)
                 else:
                     value = (<Operation>node.op).call(operands, node.attrs)
@@ -166,13 +169,20 @@ cdef class replayed:
         return f"<function {self.__name__}>"
 
     def __call__(self, *args, **kwargs):
+        return self.call(args, kwargs, False)
+
+    def reusing(self, *args):
+        """For a function whose last op is called with `Op.reusing` on its first tensor."""
+        return self.call(args, {}, True)
+
+    cdef object call(self, tuple args, dict kwargs, bint consumes):
         cdef list tensors = []
         cdef tuple key = key_of(tensors, args, kwargs) if thread_state().trace == NULL else None
         script = False if key is None else self.scripts.get(key)
         if script is True:
             script = self.scripts[key] = self.script_for(args, kwargs, tensors)
         if type(script) is Script:
-            return (<Script>script).run(tensors)
+            return (<Script>script).run(tensors, consumes)
         result = PyObject_Call(self.function, args, kwargs)
         if script is None and (tensors or type(result) is not Tensor or result.size <= LARGEST_CONSTANT):
             if len(self.scripts) >= MOST_ENTRIES:

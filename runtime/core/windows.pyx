@@ -5,14 +5,19 @@ None for a new axis. Loops use another one in every round, so the plans here ser
 """
 
 cimport cython
-from cpython.slice cimport PySlice_GetIndicesEx
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.slice cimport PySlice_AdjustIndices
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t
 
-from .array cimport Array
-from .layout cimport Layout, make_layout
+from . cimport dtypes
+from .array cimport Array, from_scalar
+from .graph cimport thread_state
+from .layout cimport MAX_RANK, Layout, make_layout
 from .plans cimport Plan, copied
 from .step cimport Step
-from .tensor cimport Tensor
+from .tensor cimport Operation, Tensor, new_tensor
 
 import operator
 
@@ -20,12 +25,22 @@ import numpy as np
 
 from .sizes import Size
 
+cdef extern from "Python.h":
+    Py_ssize_t clamped "PyNumber_AsSsize_t"(object, PyObject*) except? -1
+
 cdef enum:
     # A part this small is copied out of a much larger array, which can then be updated in place.
     COPIED_BYTES = 2048
     MUCH_LARGER = 16
+    MOST_STEPS = 16
 
-WHOLE = (None, None, None)
+cdef struct Window:
+    int64_t offset
+    int rank
+    int64_t sizes[MAX_RANK]
+    int64_t strides[MAX_RANK]
+
+cdef tuple WHOLE = (None, None, None)
 
 
 cdef object bound(object value):
@@ -36,7 +51,7 @@ cdef object bound(object value):
     return operator.index(value)
 
 
-def basic_index(Tensor x not None, key):
+cpdef tuple basic_index(Tensor x, key):
     """The index for what stands between the brackets, or None if that holds an array or a bool."""
     cdef list index = []
     cdef Py_ssize_t ndim = len(x.spec().shape), free = ndim, gap = -1
@@ -49,7 +64,7 @@ def basic_index(Tensor x not None, key):
             gap = len(index)
             continue
         elif entry is not None and type(entry) is not int:
-            if type(entry) is not Size and not isinstance(entry, np.integer):
+            if type(entry) is Tensor or (type(entry) is not Size and not isinstance(entry, np.integer)):
                 return None
             entry = bound(entry)
         index.append(entry)
@@ -61,51 +76,133 @@ def basic_index(Tensor x not None, key):
     return tuple(index)
 
 
-cpdef tuple window(tuple shape, tuple strides, tuple index):
-    """The offset, shape and strides of the part that `index` chooses."""
-    cdef Py_ssize_t start, stop, step, length, size, axis = len(shape)
-    cdef int64_t stride, offset = 0
+cdef inline int add_axis(Window* window, int64_t size, int64_t stride) except -1:
+    if window.rank == MAX_RANK:
+        raise ValueError(f"slice: a tensor has at most {MAX_RANK} dimensions")
+    window.sizes[window.rank], window.strides[window.rank] = size, stride if size > 1 else 0
+    window.rank += 1
+    return 0
+
+
+cdef int locate(Window* window, tuple shape, tuple strides, tuple index) except -1:
+    cdef Py_ssize_t i, start, stop, step, size, axis = len(shape)
+    cdef int64_t stride
     for entry in index:
         axis -= entry is not None
     if axis < 0:
         raise IndexError(f"slice: the index {index} is too long for shape {shape}")
-    cdef list sizes = list(shape[:axis]), steps = list(strides[:axis])
+    window.offset = window.rank = 0
+    for i in range(axis):
+        add_axis(window, shape[i], strides[i])
     for entry in index:
         if entry is None:
-            sizes.append(1)
-            steps.append(0)
+            add_axis(window, 1, 0)
             continue
         size, stride = shape[axis], strides[axis]
         if type(entry) is tuple:
-            if entry[2] is not None and entry[2] == 0:
+            first, last, gap = <tuple>entry
+            step = 1 if gap is None else max(clamped(gap, NULL), -PY_SSIZE_T_MAX)
+            if step == 0:
                 raise ValueError("slice: the step cannot be 0")
-            PySlice_GetIndicesEx(slice(entry[0], entry[1], entry[2]), size, &start, &stop, &step, &length)
-            offset += start * stride if length else 0
-            sizes.append(length)
-            steps.append(step * stride if length > 1 else 0)
-        elif -size <= entry < size:
-            start = entry
-            offset += (start + size if start < 0 else start) * stride
+            start = clamped(first, NULL) if first is not None else 0 if step > 0 else size
+            stop = clamped(last, NULL) if last is not None else size if step > 0 else -1 - size
+            size = PySlice_AdjustIndices(size, &start, &stop, step)
+            window.offset += start * stride if size else 0
+            add_axis(window, size, step * stride if size > 1 else 0)
         else:
-            raise IndexError(f"slice: index {entry} is out of range for axis {axis} of size {size}")
+            start = clamped(entry, NULL)
+            if not -size <= start < size:
+                raise IndexError(f"slice: index {entry} is out of range for axis {axis} of size {size}")
+            window.offset += (start + size if start < 0 else start) * stride
         axis += 1
-    return offset, tuple(sizes), tuple(steps)
+    return 0
+
+
+cdef tuple as_tuple(const int64_t* values, int count):
+    cdef tuple result = PyTuple_New(count)
+    cdef int i
+    for i in range(count):
+        value = <object>values[i]
+        Py_INCREF(value)
+        PyTuple_SET_ITEM(result, i, value)
+    return result
+
+
+def window_view(tuple shape, tuple strides, tuple index):
+    """The offset and the strides of the part that `index` chooses."""
+    cdef Window window
+    locate(&window, shape, strides, index)
+    return window.offset, as_tuple(window.strides, window.rank)
+
+
+def read_window(Operation read not None, Tensor x not None, key):
+    """`read(x, index=...)` for a key that is basic; else None."""
+    cdef tuple index = basic_index(x, key)
+    return None if index is None else read.call((x,), {"index": index})
+
+
+def write_window(Operation write not None, Tensor x not None, key, value):
+    """`write.reusing(x, value, index=...)` for a basic key and a value that is a number, or a
+    tensor that fits as it is; else None."""
+    cdef tuple index = basic_index(x, key)
+    if index is None or x.array is None or thread_state().trace != NULL:
+        return None
+    cdef Layout whole = x.array.layout
+    cdef Window window
+    locate(&window, whole.shape, whole.strides, index)
+    cdef tuple shape = as_tuple(window.sizes, window.rank)
+    cdef Array update
+    if type(value) is Tensor:
+        update = (<Tensor>value).array
+        if update is None or update.layout.shape != shape:
+            return None
+        if update.base is x.array and whole.device == "cpu":
+            # As in x[i] = x[j]: without the view, x need not be copied.
+            (<Tensor>value).array = update = copied(update)
+    elif whole.device == "cpu" and (
+        type(value) is float and whole.dtype.category == dtypes.REAL
+        or type(value) is int and whole.dtype.category != dtypes.BOOLEAN
+    ):
+        update = from_scalar(value, whole.dtype)
+        if shape:
+            update = update.view(0, make_layout(whole.dtype, shape, (0,) * window.rank))
+        value = new_tensor(update, None)
+    else:
+        return None
+    return write.call_reusing((x, value), {"index": index})
 
 
 cdef class GeneralPlan(Plan):
     """A plan that reads the attributes when it runs, and so is kept once for all their values."""
 
 
+cdef inline bint equal(tuple known, const int64_t* values, int count) except -1:
+    cdef int i
+    if len(known) != count:
+        return False
+    for i in range(count):
+        if <int64_t>known[i] != values[i]:
+            return False
+    return True
+
+
 @cython.final
 cdef class WindowPlan(GeneralPlan):
     """A view of the window that the attribute `index` chooses."""
 
+    cdef Layout latest  # a loop moves the window more often than it changes its shape
+
     cpdef object run(self, tuple arrays, dict attrs):
         cdef Array array = arrays[0]
-        cdef Layout whole = array.layout
-        offset, shape, strides = window(whole.shape, whole.strides, attrs["index"])
-        cdef Layout part = make_layout(whole.dtype, shape, strides, whole.device)
-        array = array.view(offset, part)
+        cdef Layout whole = array.layout, part = self.latest
+        cdef Window window
+        locate(&window, whole.shape, whole.strides, attrs["index"])
+        if part is None or not (
+            equal(part.shape, window.sizes, window.rank) and equal(part.strides, window.strides, window.rank)
+        ):
+            shape, strides = as_tuple(window.sizes, window.rank), as_tuple(window.strides, window.rank)
+            part = self.latest = make_layout(whole.dtype, shape, strides, whole.device)
+        array = array.view(window.offset, part)
         if (
             part.contiguous and 1 < part.size <= whole.size // MUCH_LARGER
             and part.size * part.dtype.itemsize <= COPIED_BYTES and whole.device == "cpu"
@@ -134,14 +231,19 @@ cdef class WindowUpdatePlan(GeneralPlan):
 
     cdef Array write(self, Array result, Array update, tuple index):
         cdef char* data[3]
-        offset, shape, strides = window(result.layout.shape, result.layout.strides, index)
-        if shape != update.layout.shape:
+        cdef Window window
+        locate(&window, result.layout.shape, result.layout.strides, index)
+        if not equal(update.layout.shape, window.sizes, window.rank):
+            shape = as_tuple(window.sizes, window.rank)
             raise ValueError(f"slice: cannot put shape {update.layout.shape} into a part of shape {shape}")
+        strides = as_tuple(window.strides, window.rank)
         cdef Step step = self.steps.get(strides)
         if step is None:
+            if len(self.steps) == MOST_STEPS:
+                self.steps.clear()
             step = self.steps[strides] = self.step_for(strides)
         data[0] = update.data
-        data[1] = data[2] = result.data + <int64_t>offset * result.layout.dtype.itemsize
+        data[1] = data[2] = result.data + window.offset * result.layout.dtype.itemsize
         if update.layout.size:
             step.execute(data)
         return result

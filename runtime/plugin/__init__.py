@@ -41,7 +41,7 @@ from ..core.sizes import (
     same_shape,
 )
 from ..core.tensor import Tensor, assign, snapshot, tensor_method
-from ..core.windows import basic_index
+from ..core.windows import basic_index, read_window, write_window
 from .checks import Case
 from .composing import has_value, public_composite
 from .constructors import common_dtype, composite, custom, elementwise, linear
@@ -56,7 +56,7 @@ __all__ = [
     "as_dtype", "as_tensor", "assign", "basic_index", "broadcast_shapes", "broadcast_strides",
     "casts_safely", "common_dtype", "common_size", "composite", "contiguous_strides", "custom",
     "derive", "elementwise", "from_data", "has_value", "hookimpl", "is_known", "linear",
-    "load_plugins", "ops_in", "promote_types", "promote_weak", "public_composite", "register",
-    "replayed", "require", "same_shape", "shared_with", "snapshot", "stack_nested", "tensor_method",
-    "widened",
+    "load_plugins", "ops_in", "promote_types", "promote_weak", "public_composite", "read_window",
+    "register", "replayed", "require", "same_shape", "shared_with", "snapshot", "stack_nested",
+    "tensor_method", "widened", "write_window",
 ]  # fmt: skip
