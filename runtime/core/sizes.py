@@ -101,7 +101,17 @@ class Size:
     a dict key, NumPy) takes its value in the current call, and another value traces again.
     """
 
-    __slots__ = ("arguments", "function", "hint", "index", "is_float", "name", "named", "table")
+    __slots__ = (
+        "arguments",
+        "function",
+        "hint",
+        "index",
+        "is_float",
+        "is_key",
+        "name",
+        "named",
+        "table",
+    )
     __array_priority__ = 50  # so that NumPy's scalars leave arithmetic to us
 
     def __init__(
@@ -113,6 +123,7 @@ class Size:
     ) -> None:
         self.table, self.function, self.arguments, self.hint = table, function, arguments, hint
         self.index, self.name, self.named, self.is_float = len(table.entries), "", False, False
+        self.is_key = False
         table.entries.append(self)
 
     def _specialise(self) -> Any:
@@ -142,7 +153,15 @@ class Size:
         return bool((self if self.function in _CONDITIONS else self != 0)._specialise())
 
     def __hash__(self) -> int:
+        self.is_key = True
         return hash(self._specialise())
+
+    def __eq__(self, other: object) -> Any:
+        # What a cache stored under this key may hold sizes of this trace, so others must miss it.
+        foreign = type(other) is Size and other.table is not self.table
+        if self.is_key and (foreign or not self.table.open):
+            return False
+        return self._equals(other)
 
     def __neg__(self) -> Any:
         return self * -1
@@ -162,7 +181,7 @@ class Size:
     __pow__, __rpow__ = _forward(operator.pow), _reflected(operator.pow)
     __and__, __rand__ = _forward(operator.and_), _reflected(operator.and_)
     __or__, __ror__ = _forward(operator.or_), _reflected(operator.or_)
-    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
+    _equals, __ne__ = _forward(operator.eq), _forward(operator.ne)
     __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
     __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
 
