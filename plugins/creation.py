@@ -23,8 +23,8 @@ from runtime.plugin import (
     ops_in,
     replayed,
     shared_with,
-    snapshot,
     tensor_method,
+    unshared,
 )
 
 from .axes import as_shape
@@ -64,7 +64,7 @@ def _to_device(x: Tensor, device: Any, /, *, stream: Any = None) -> Tensor:
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
     """`x` converted to `dtype`. Complex to real keeps the real part."""
     x, dtype = as_tensor(x), as_dtype(dtype)
-    result = _astype(x, dtype=dtype) if x.dtype is not dtype else snapshot(x) if copy else x
+    result = _astype(x, dtype=dtype) if x.dtype is not dtype else unshared(x) if copy else x
     return result if device is None else result.to_device(device)
 
 
@@ -97,8 +97,8 @@ def array(
 
 
 def copy(x: Any, /) -> Tensor:
-    """A tensor that later updates of `x` leave alone. No memory is copied until one is updated."""
-    return snapshot(as_tensor(x))
+    """A tensor that later updates of `x`, or of memory that it shares, leave alone."""
+    return unshared(as_tensor(x))
 
 
 def filled(value: Any, like: Tensor, shape: tuple[Any, ...], dtype: Any = None) -> Tensor:

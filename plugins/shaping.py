@@ -121,7 +121,7 @@ _broadcast_to: Op = linear(
 
 @replayed
 def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
-    """`x` with another shape, where one size may be -1. Tensors are values, so `copy` is moot."""
+    """`x` with another shape, where one size may be -1. `copy` matters only if memory is shared."""
     x, sizes = as_tensor(x), as_shape("reshape", shape)
     free = [axis for axis, size in enumerate(sizes) if is_known(size, -1)]
     if free:
@@ -130,7 +130,7 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Tensor:
         require(len(free) == 1 and rest > 0, message, x.shape, sizes)
         require(x.size % rest == 0, message, x.shape, sizes)
         sizes = (*sizes[: free[0]], x.size // rest, *sizes[free[0] + 1 :])
-    return _reshape(x, shape=sizes)
+    return _reshape(rt.ops.copy(x) if copy else x, shape=sizes)
 
 
 @replayed
@@ -270,6 +270,11 @@ def _transpose_method(x: Tensor, *axes: Any) -> Tensor:
 
 
 @replayed
+def _flatten(x: Tensor, /) -> Tensor:
+    """A copy of the elements in order, as a vector."""
+    return ravel(rt.copy(x))
+
+
 def _reshape_method(x: Tensor, *shape: Any) -> Tensor:
     """This tensor with another shape, given as a tuple or size by size."""
     return reshape(x, shape[0] if len(shape) == 1 else shape)
@@ -277,7 +282,7 @@ def _reshape_method(x: Tensor, *shape: Any) -> Tensor:
 
 for _method in (ravel, squeeze, swapaxes):
     tensor_method(_method.__name__, _method)
-tensor_method("flatten", ravel)
+tensor_method("flatten", _flatten)
 tensor_method("unsqueeze", expand_dims)
 tensor_method("transpose", _transpose_method)
 tensor_method("reshape", _reshape_method)

@@ -56,7 +56,29 @@ def test_copies_pass_gradients_on(duplicate):
     assert float(w.grad) == 6
 
 
-@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, through_pickle])
+def through_a_gradient(x):
+    leaf = rt.zeros_like(x).requires_grad_()
+    (leaf + 1).backward(x)
+    return leaf.grad
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        copy.copy,
+        copy.deepcopy,
+        through_pickle,
+        through_a_gradient,
+        rt.array,
+        rt.copy,
+        rt.jit(rt.copy),
+        rt.jit(rt.positive),
+        lambda x: rt.asarray(x, requires_grad=True).detach(),
+        lambda x: x.astype(x.dtype),
+        lambda x: x.flatten().reshape(2, 3),
+        lambda x: rt.reshape(x, (2, 3), copy=True),
+    ],
+)
 def test_copies_are_independent_also_of_shared_memory(duplicate):
     source = X.copy()
     x = rt.from_dlpack(source)

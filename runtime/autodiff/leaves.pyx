@@ -6,6 +6,7 @@ from ..core.tensor cimport Tensor, alias, new_tensor, snapshot
 
 import functools
 
+from ..core.convert import unshared
 from ..core.layout import Spec
 from ..core.sizes import common_size, same_shape
 from ..core.tensor import placeholder
@@ -74,7 +75,7 @@ def or_zeros(Tensor derivative, Tensor like):
 
 def matching(value, Tensor like, str what):
     """A tangent or cotangent that a user gave, checked against its value and in that dtype."""
-    tensor = snapshot(as_tensor(value))
+    tensor = unshared(as_tensor(value))
     message = f"{what} has shape {{}}, but its value has shape {{}}"
     if tensor.ndim != like.ndim:
         raise ValueError(message.format(tensor.shape, like.shape))

@@ -252,7 +252,9 @@ cdef class Executable(Plan):
         finally:
             if slots != nearby:
                 PyMem_Free(slots)
-        return tuple([view_of(arrays, <tuple>view) for view in self.results])
+        results = [view_of(arrays, <tuple>view) for view in self.results]
+        # `x * 1` may have been simplified to `x`, and must not show later writes to x's memory.
+        return tuple([copied(<Array>array) if (<Array>array).shared else array for array in results])
 
     cdef inline int launch(self, Launch* launch, list arrays, char** slots, char* workspace, bint timed) except -1:
         cdef char* operands[MOST_OPERANDS]

@@ -62,13 +62,13 @@ class Attached:
     def clip(self, /, min: Any = None, max: Any = None) -> Tensor:
         """x limited to the range from `min` to `max`. On a bound, the gradient goes to x."""
     def clone(self, /) -> Tensor:
-        """A tensor that later updates of `x` leave alone. No memory is copied until one is updated."""
+        """A tensor that later updates of `x`, or of memory that it shares, leave alone."""
     def conj(self, /) -> Tensor:
         """The complex conjugate."""
     def conjugate(self, /) -> Tensor:
         """The complex conjugate."""
     def copy(self, /) -> Tensor:
-        """A tensor that later updates of `x` leave alone. No memory is copied until one is updated."""
+        """A tensor that later updates of `x`, or of memory that it shares, leave alone."""
     def cos(self, /) -> Tensor:
         """The cosine."""
     def cumprod(self, /, axis: int | None = None, dtype: Any = None) -> Tensor:
@@ -82,7 +82,7 @@ class Attached:
     def exp(self, /) -> Tensor:
         """e to the power x."""
     def flatten(self, /) -> Tensor:
-        """The elements of `x` in order, as a vector."""
+        """A copy of the elements in order, as a vector."""
     @property
     def imag(self) -> Tensor:
         """The imaginary part, which is 0 for a real x."""

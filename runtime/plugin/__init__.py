@@ -3,7 +3,7 @@
 Built-in ops are written against these same names.
 """
 
-from ..core.convert import as_tensor, from_data, shared_with, stack_nested
+from ..core.convert import as_tensor, from_data, shared_with, stack_nested, unshared
 from ..core.dispatch import Op
 from ..core.dtypes import (
     ALL,
@@ -58,5 +58,5 @@ __all__ = [
     "derive", "elementwise", "from_data", "has_value", "hookimpl", "is_known", "linear",
     "load_plugins", "ops_in", "promote_types", "promote_weak", "public_composite", "read_window",
     "register", "replayed", "require", "same_shape", "shared_with", "snapshot", "stack_nested",
-    "tensor_method", "widened", "write_window",
+    "tensor_method", "unshared", "widened", "write_window",
 ]  # fmt: skip
