@@ -45,6 +45,7 @@ from .autodiff.jacobians import hessian, jacfwd, jacobian, jacrev
 from .autodiff.laplacian import laplacian
 from .autodiff.taylor import jet
 from .autodiff.transforms import grad, jvp, stop_gradient, value_and_grad, vjp
+from .compiler import eager_rules as _eager_rules
 from .compiler.jit import jit
 from .compiler.program import Program, trace
 from .core.dtypes import (

@@ -10,7 +10,8 @@ from ..core.tensor import Tensor
 from ..plugin.registry import ops
 from .batching import vmap
 from .leaves import released, standing_for
-from .transforms import Argnums, Function, Recording, split_arguments
+from .recording import Recording, split_arguments
+from .transforms import Argnums, Function
 
 
 def _blocks(sweep: Function, values: list[Tensor], position: int, axis: int) -> list[Tensor]:
@@ -51,9 +52,9 @@ def _jacobian(
         results = []
         for y, row in zip(outputs, rows):
             blocks = [ops.reshape(block, shape=y.shape + x.shape) for x, block in zip(inputs, row)]
-            tree = call.input_tree.unflatten(blocks)
+            tree = call.like_inputs(blocks)
             results.append(tree[0] if isinstance(argnums, int) else tree)
-        result = trees.tree_map(released, call.output_tree.unflatten(results))
+        result = trees.tree_map(released, call.like_outputs(results))
         return (result, *call.aux) if has_aux else result
 
     return jacobian

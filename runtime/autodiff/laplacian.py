@@ -15,8 +15,9 @@ from ..plugin.registry import ops
 from ..plugin.rules import Partials, Selected, Transposes
 from .forward import path_to, push_forward, tangent_of
 from .leaves import node_behind, or_zeros, standing_for
+from .recording import Recording
 from .rules import filled_like, operands_of, partial_of, plus, push, scaled, times_partial, total_of
-from .transforms import Function, Recording
+from .transforms import Function
 
 
 class Carried(NamedTuple):
@@ -127,6 +128,6 @@ def laplacian(f: Function) -> Function:
         if not x.ndim or x.dtype.kind != "f":
             raise TypeError(f"laplacian: expected real points (..., D), got {x.shape} of {x.dtype}")
         call = _Laplacian("laplacian", lambda points: f(points, *args, **kwargs), (x,))
-        return call.output_tree.unflatten(list(map(or_zeros, call.results, call.outputs)))
+        return call.like_outputs(list(map(or_zeros, call.results, call.outputs)))
 
     return summed

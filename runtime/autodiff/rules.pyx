@@ -13,7 +13,7 @@ from ..core cimport dtypes
 from ..core.array cimport Array, from_scalar
 from ..core.convert cimport as_tensor
 from ..core.dtypes cimport DType
-from ..core.graph cimport Node, is_live, thread_state
+from ..core.graph cimport Node, current_trace, is_live, is_open, thread_state
 from ..core.layout cimport Spec
 from ..core.op cimport Record
 from ..core.recording cimport outputs_of
@@ -30,6 +30,17 @@ cdef extern from "Python.h":
 # Held in C variables: looking up a global costs as much as a small op's loop.
 cdef object Partials = forms.Partials, Selected = forms.Selected, Transposes = forms.Transposes
 cdef Operation add = None, multiply = None
+
+cdef enum:
+    FUSED_BYTES = 4 << 20  # below this, the passes that fusing saves cost less than binding a new shape
+
+cdef object run_fused = None
+
+
+def use_compiler(runner):
+    """Let `runner(function, settings, tensors)` fuse the rules of large elementwise ops."""
+    global run_fused
+    run_fused = runner
 
 
 cdef inline int find_arithmetic() except -1:
@@ -243,10 +254,57 @@ cdef Cotangent chained(Cotangent g, object partial, bint spare=False):
     return None if value is None else cotangent(value, mask, clean)
 
 
+cdef inline bint is_worth_fusing(object op, tuple operands, Tensor g, Py_ssize_t position) except -1:
+    """Whether a rule has work of its own on large operands, which no one is recording."""
+    if g.array is None or g.array.layout.size * g.array.layout.dtype.itemsize < FUSED_BYTES:
+        return False
+    if run_fused is None or current_trace() is not None or type(operands[-1]) is tuple:
+        return False
+    if (<Record>op).arithmetic == "*" or not callable((<Record>op).rules.partials[position]):
+        return False
+    cdef Node node
+    for x in operands + (g,):
+        node = (<Tensor>x).node
+        if node is not None and (
+            node.trace is not None or is_open(node.scope) or (is_open(node.tape) and not thread_state().no_grad)
+        ):
+            return False
+    return not is_ones(g)
+
+
+cdef list values_only(tuple tensors):
+    """Each tensor as a constant. For a value that was not saved, a zero tells the dtype."""
+    cdef list values = []
+    cdef Tensor x
+    for x in tensors:
+        if x is not None:
+            x = new_tensor(from_scalar(0, x.spec().dtype) if x.array is None else x.array, None)
+        values.append(x)
+    return values
+
+
+def pulled_parts(op, attrs, position, keep_mask, value, mask, *operands):
+    cdef Cotangent g = chained(Cotangent(value, mask), partial_of(op, attrs, operands, position))
+    if g is None:
+        return None
+    return (g.value, g.mask) if keep_mask else (g.applied(), None)
+
+
+def pushed_part(op, attrs, position, tangent, *operands):
+    return times_partial(tangent, partial_of(op, attrs, operands, position))
+
+
 cdef Cotangent pull_partial(
     object op, dict attrs, tuple operands, object g, Py_ssize_t position, bint keep_mask
 ):
     cdef Cotangent result = None, term
+    if type(g) is Cotangent and is_worth_fusing(op, operands, (<Cotangent>g).value, position):
+        tensors = ((<Cotangent>g).value, (<Cotangent>g).mask) + operands
+        found = run_fused(pulled_parts, (op, attrs, position, keep_mask), values_only(tensors))
+        if found is None:
+            return None
+        if found is not NotImplemented:
+            return reduced(cotangent(found[0], found[1], False), (<Tensor>operands[position]).spec(), keep_mask)
     partial = partial_of(op, attrs, operands, position)
     if type(g) is Cotangent:
         result = chained(g, partial, Py_REFCNT(<PyObject*>partial) == 1)
@@ -352,6 +410,11 @@ cpdef object push(object op, dict attrs, tuple operands, tuple tangents):
         for i in range(len(tangents)):
             if tangents[i] is None:
                 continue
+            if is_worth_fusing(op, operands, tangents[i], i):
+                terms.append(run_fused(pushed_part, (op, attrs, i), values_only((tangents[i],) + operands)))
+                if terms[-1] is not NotImplemented:
+                    continue
+                terms.pop()
             partial = partial_of(op, attrs, operands, i)
             if type(out) is tuple:
                 slopes = partial if type(partial) in (tuple, list) else [partial] * len(out)

@@ -19,8 +19,9 @@ from ..plugin.registry import ops
 from ..plugin.rules import Partials, Selected, Transposes
 from .forward import path_to, tangent_of
 from .leaves import fresh_leaf, node_behind, or_zeros
+from .recording import Recording
 from .rules import check_integers, operands_of, partial_of, plus, scaled, total_of
-from .transforms import Function, Recording
+from .transforms import Function
 
 MOST_ORDERS = 32
 
@@ -175,4 +176,4 @@ def jet(fun: Function, primals: Sequence[Any], series: Sequence[Sequence[Any]]) 
         )
     call = _Jet(fun, primals, series)
     terms = [[or_zeros(term, y) for term in row] for row, y in zip(call.terms, call.outputs)]
-    return call.value(), call.output_tree.unflatten(terms)
+    return call.value(), call.like_outputs(terms)

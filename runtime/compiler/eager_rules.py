@@ -1,0 +1,56 @@
+"""On large eager operands, a partial and its product with a derivative run as one fused pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..autodiff.rules import use_compiler
+from ..core import trees
+from ..core.graph import NodeKind, Scope, ancestors
+from ..core.layout import Spec
+from ..core.sizes import frozen
+from ..core.tensor import Tensor, contents, placeholder
+from .jit import Function, Jit
+from .recorded import remember
+
+MOST_RULES = 256
+FEWEST_PASSES = 3  # of two, the second already runs in the memory of the first
+
+_compiled: dict[Any, Jit | None] = {}
+
+
+def _passes(f: Function, tensors: Sequence[Tensor | None]) -> int:
+    """How many ops `f` runs; 0 if it looks at values, which a trace does not have."""
+    with Scope() as scope:
+        inputs = [x if x is None else placeholder(Spec(x.shape, x.dtype), scope) for x in tensors]
+        try:
+            nodes = [contents(y)[1] for y in trees.tree_leaves(f(*inputs))]
+        except TypeError:
+            return 0
+    order = ancestors([node for node in nodes if node is not None], scope.serial)
+    return sum(node.kind == NodeKind.APPLY for node in order)
+
+
+def run_fused(
+    function: Callable[..., Any], settings: tuple[Any, ...], tensors: Sequence[Tensor | None]
+) -> Any:
+    """`function(*settings, *tensors)`, compiled; or NotImplemented where that would not pay.
+
+    The settings begin with the op, its attributes and the position of the partial.
+    """
+    key = (function, frozen(settings), *[x if x is None else x.dtype for x in tensors])
+    compiled = _compiled.get(key, NotImplemented)
+    if compiled is NotImplemented:
+        op, _, position, *_ = settings
+
+        # Naming the partial lets jit guard what that reads from outside.
+        def rule(*inputs: Any, partial: Any = op.rules.partials[position]) -> Any:
+            return function(*settings, *inputs)
+
+        compiled = Jit(rule) if _passes(rule, tensors) >= FEWEST_PASSES else None
+        remember(_compiled, key, compiled, MOST_RULES)
+    return NotImplemented if compiled is None else compiled(*tensors)
+
+
+use_compiler(run_fused)
