@@ -263,11 +263,12 @@ cdef inline bint is_worth_fusing(object op, tuple operands, Tensor g, Py_ssize_t
     if (<Record>op).arithmetic == "*" or not callable((<Record>op).rules.partials[position]):
         return False
     cdef Node node
+    cdef bint taping = not thread_state().no_grad
     for x in operands + (g,):
         node = (<Tensor>x).node
-        if node is not None and (
-            node.trace is not None or is_open(node.scope) or (is_open(node.tape) and not thread_state().no_grad)
-        ):
+        if node is None:
+            continue
+        if node.trace is not None or is_open(node.scope) or (taping and is_open(node.tape)):
             return False
     return not is_ones(g)
 
@@ -304,7 +305,8 @@ cdef Cotangent pull_partial(
         if found is None:
             return None
         if found is not NotImplemented:
-            return reduced(cotangent(found[0], found[1], False), (<Tensor>operands[position]).spec(), keep_mask)
+            result = cotangent(found[0], found[1], False)
+            return reduced(result, (<Tensor>operands[position]).spec(), keep_mask)
     partial = partial_of(op, attrs, operands, position)
     if type(g) is Cotangent:
         result = chained(g, partial, Py_REFCNT(<PyObject*>partial) == 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -42,15 +43,15 @@ def run_fused(
     key = (function, frozen(settings), *[x if x is None else x.dtype for x in tensors])
     compiled = _compiled.get(key, NotImplemented)
     if compiled is NotImplemented:
-        op, _, position, *_ = settings
-
-        # Naming the partial lets jit guard what that reads from outside.
-        def rule(*inputs: Any, partial: Any = op.rules.partials[position]) -> Any:
-            return function(*settings, *inputs)
-
-        compiled = Jit(rule) if _passes(rule, tensors) >= FEWEST_PASSES else None
+        rule = functools.partial(function, *settings)
+        pays = _passes(rule, tensors) >= FEWEST_PASSES
+        compiled = Jit(lambda partial, *inputs: rule(*inputs)) if pays else None
         remember(_compiled, key, compiled, MOST_RULES)
-    return NotImplemented if compiled is None else compiled(*tensors)
+    if compiled is None:
+        return NotImplemented
+    # As an argument, the partial has jit guard whatever it reads from outside.
+    op, _, position, *_ = settings
+    return compiled(op.rules.partials[position], *tensors)
 
 
 use_compiler(run_fused)
