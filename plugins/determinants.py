@@ -114,7 +114,7 @@ def _trace_of_product(a: Tensor, b: Tensor) -> Tensor:
 
 det = matrix_op(
     "det",
-    lambda xp, a: xp.linalg.det(a),
+    lambda xp, a: xp.asarray(xp.linalg.det(a)),
     lambda a: Spec(square_sizes(a)[0], a.dtype),
     jvp=[lambda t, a, out: _trace_of_product(_adjugate(a), t)],
     vjp=[lambda g, a, out: g[..., None, None] * adjoint(_adjugate(a))],
@@ -130,7 +130,7 @@ def _slogdet_jvp(t: Tensor, a: Tensor, out: tuple[Tensor, Tensor]) -> tuple[Any,
 
 _slogdet = matrix_op(
     "slogdet",
-    lambda xp, a: tuple(xp.linalg.slogdet(a)),
+    lambda xp, a: tuple(map(xp.asarray, xp.linalg.slogdet(a))),
     lambda a: (Spec(square_sizes(a)[0], a.dtype), Spec(a.shape[:-2], real_dtype(a.dtype))),
     jvp=[_slogdet_jvp],
     cases=[Case(spread(3, 3)), Case(spread(2, 2, 2))],

@@ -264,19 +264,17 @@ def rfftfreq(n: int, /, d: Any = 1.0, *, dtype: Any = None, device: Any = None) 
     return _frequencies("rfftfreq", as_size("rfftfreq", n), 0, d, dtype, device)
 
 
-def _shift(name: str, cut: Callable[[Any], Any]) -> Op:
+def _shift(name: str, sign: int) -> Op:
     def function(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-        for axis in axes:
-            x = rt.concat(rt.split(x, [cut(x.shape[axis])], axis)[::-1], axis)
-        return snapshot(x)
+        return rt.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], axes)
 
     cases = [Case((3, 4), axes=(-2, -1)), Case((5, 2), axes=(-2,))]
     doc = f"`rt.fft.{name}`, which exchanges the halves of each axis."
     return composite(name, function, reference=getattr(np.fft, name), cases=cases, doc=doc)
 
 
-_fftshift = _shift("fftshift", lambda size: (size + 1) // 2)
-_ifftshift = _shift("ifftshift", lambda size: size // 2)
+_fftshift = _shift("fftshift", 1)
+_ifftshift = _shift("ifftshift", -1)
 
 
 @replayed

@@ -18,11 +18,17 @@ Ints = tuple[int, ...]
 _RANGES = {"float32": (2.0**40, 2.0**90), "float64": (2.0**400, 2.0**600)}
 
 
+def _sum_of_squares(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
+    if len(axes) == x.ndim and not keepdims:  # a dot product stores no squares
+        return rt.ops.contract(x, x, labels=(axes, axes, ()))
+    return rt.ops.sum(x * x, axes=axes, keepdims=keepdims)
+
+
 def _euclidean(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
     """The square root of the sum of squares."""
     limit, factor = _RANGES[x.dtype.name]
     if x.device == "cpu" and has_value(x):
-        result = rt.sqrt(rt.ops.sum(x * x, axes=axes, keepdims=keepdims))
+        result = rt.sqrt(_sum_of_squares(x, axes, keepdims))
         if not result.ndim and 1 / limit < result.item() < math.inf:
             return result
         if result.size and rt.min(result).item() > 1 / limit and rt.max(result).item() < math.inf:

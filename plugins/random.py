@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,12 @@ from runtime.plugin import (
     as_tensor,
     assign,
     broadcast_shapes,
+    derive,
     elementwise,
     has_value,
     hookimpl,
     ops_in,
+    replayed,
     require,
     snapshot,
 )
@@ -39,6 +42,7 @@ __all__ = ["Generator", "default_rng", "seed"]
 
 Shape = tuple[Any, ...]
 _native = NativeLibrary("runtime_plugins.native.random")
+_advancing = threading.Lock()  # so that two threads never get one key
 _PRECISION = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 
 
@@ -136,6 +140,37 @@ def _bound(x: Any) -> Any:
     return x
 
 
+def _index_mask(count: int) -> int:
+    return (1 << (count - 1).bit_length()) - 1
+
+
+def _shuffled(key: Tensor, positions: Tensor) -> Tensor:
+    """Positions ride in the low bits of their hashes, as a sort is much faster than an argsort.
+
+    They are scrambled there, so that a tie in the high bits too falls either way equally often.
+    """
+    mask = derive(_index_mask, positions.size)
+    scramble = _bits(key, -1) & mask
+    words = _bits(key, positions) & (-1 - mask) | (positions ^ scramble)
+    return rt.sort(words, stable=False) & mask ^ scramble
+
+
+@replayed
+def _stream(key: Tensor, name: str, size: Any, dtype: Any, device: Any) -> Tensor:
+    """What the method `name` makes of the start of a key's stream; by default, plain bits."""
+    shape, key = _shape(name, size), key.to_device(device or key.device)
+    positions = rt.arange(math.prod(shape), device=key.device)
+    if name == "random":
+        dtype = _floating(name, dtype)
+        result = _uniform(key, positions, levels=2.0 ** _PRECISION[dtype.name])
+    elif name == "standard_normal":
+        dtype, result = _floating(name, dtype), _normal(key, positions)
+    else:
+        dtype, result = rt.int64, (_shuffled if name == "permutation" else _bits)(key, positions)
+    result = result.astype(dtype, copy=False)
+    return result if len(shape) == 1 else rt.ops.reshape(result, shape=shape)
+
+
 class Generator:
     """A stream of random tensors, with the methods of `numpy.random.Generator`.
 
@@ -145,7 +180,7 @@ class Generator:
     def __init__(self, seed: Any = None, *, device: Any = None) -> None:
         self._key = rt.asarray(_first_key(seed), device=device)
         if seed is None and not has_value(self._key):  # entropy read now would become a constant
-            self.state = _entropy._draw(_bits, ())
+            self.state = _entropy._draw("bits", ())
 
     @property
     def state(self) -> Tensor:
@@ -158,27 +193,19 @@ class Generator:
             raise ValueError(f"a generator's state is one int64, got {key.shape} {key.dtype}")
         assign(self._key, key)
 
-    def _draw(self, op: Op, shape: Shape, device: Any = None, **attrs: Any) -> Tensor:
-        key = self._key if device is None else self._key.to_device(device)
-        positions = rt.arange(math.prod(shape), device=key.device) if shape else 0
-        result = op(key, positions, **attrs)
-        self._key += 1
-        return rt.ops.reshape(result, shape=shape) if len(shape) > 1 else result
+    def _draw(self, name: str, size: Any, dtype: Any = None, device: Any = None) -> Tensor:
+        with _advancing:
+            key, following = snapshot(self._key), self._key + 1
+            assign(self._key, following)
+        return _stream(key, name, size, dtype, device)
 
     def random(self, size: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
         """Uniform numbers in [0, 1)."""
-        dtype = _floating("random", dtype)
-        result = self._draw(
-            _uniform, _shape("random", size), device, levels=2.0 ** _PRECISION[dtype.name]
-        )
-        return result.astype(dtype, copy=False)
+        return self._draw("random", size, dtype, device)
 
     def standard_normal(self, size: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
         """Normal numbers with mean 0 and standard deviation 1."""
-        dtype = _floating("standard_normal", dtype)
-        return self._draw(_normal, _shape("standard_normal", size), device).astype(
-            dtype, copy=False
-        )
+        return self._draw("standard_normal", size, dtype, device)
 
     def uniform(
         self,
@@ -237,15 +264,14 @@ class Generator:
             bound = bound if type(bound) is int else bound.astype(rt.float64)
             fits = (bound >= limits.min) & (bound <= (1 if dtype is rt.bool else limits.max))
             expect(fits, f"integers: the bounds are out of range for {dtype}")
-        bits = self._draw(_bits, _shape("integers", size, low, last), device)
+        bits = self._draw("bits", _shape("integers", size, low, last), None, device)
         low = _as_word(low)
         result = _integer_below(bits, _as_word(_as_word(last) - low + 1))
         result += low
         return result.astype(dtype, copy=False)
 
     def _order(self, count: Any, device: Any) -> Tensor:
-        # A key's hash is one to one, so there are no ties to bias the order.
-        return rt.argsort(self._draw(_bits, (count,), device), stable=False)
+        return self._draw("permutation", (count,), None, device)
 
     def permutation(self, x: Any, axis: int = 0) -> Tensor:
         """`x` shuffled along `axis`; for an integer, `arange(x)` shuffled."""
@@ -272,7 +298,7 @@ class Generator:
         if p is not None:
             chosen = self._weighted(_probabilities(p, count), wanted, replace)
         elif replace:
-            chosen = _integer_below(self._draw(_bits, (wanted,), device), count)
+            chosen = _integer_below(self._draw("bits", (wanted,), None, device), count)
         else:
             chosen = self._order(count, device)[:wanted]
         if population is None:
@@ -297,7 +323,7 @@ class Generator:
         """Generators whose streams are independent of this one and of each other."""
         children = [Generator(0, device=self._key.device) for _ in range(n_children)]
         for child in children:
-            child.state = self._draw(_bits, ())
+            child.state = self._draw("bits", ())
         return children
 
 
