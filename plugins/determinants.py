@@ -26,7 +26,9 @@ def _diagonal_adjugate(xp: Any, diagonal: Any, directions: list[Any]) -> Any:
     It follows from differentiating a @ adj(a) = det(a) I along each subset of the directions.
     """
     eye = xp.eye(diagonal.shape[-1])
-    known = {(): eye * (diagonal.prod(-1, keepdims=True) / diagonal)[..., None]}
+    known: dict[tuple[int, ...], Any] = {
+        (): eye * (diagonal.prod(-1, keepdims=True) / diagonal)[..., None]
+    }
     for count in range(1, len(directions) + 1):
         for subset in itertools.combinations(range(len(directions)), count):
             terms = [directions[i] @ known[tuple(j for j in subset if j != i)] for i in subset]
@@ -48,7 +50,7 @@ def _adjugate_by_svd(xp: Any, a: Any, directions: tuple[Any, ...]) -> Any:
     s, points = xp.where(unit > 0, s, 1), len(directions) + 2
     roots = [cmath.rect(1, 2 * math.pi * k / points) for k in range(points)]
     mean = sum(_diagonal_adjugate(xp, s + root * shift, rotated) for root in roots) / points
-    mean = mean if a.dtype.kind == "c" else mean.real  # type: ignore[attr-defined]
+    mean = mean if a.dtype.kind == "c" else mean.real
     phase = xp.linalg.det(u) * xp.linalg.det(vh)
     result = vh.conj().swapaxes(-1, -2) @ mean @ u.conj().swapaxes(-1, -2)
     return xp.where(finite, result * (phase[..., None] * unit**degree)[..., None], math.nan)
@@ -114,7 +116,7 @@ def _trace_of_product(a: Tensor, b: Tensor) -> Tensor:
 
 det = matrix_op(
     "det",
-    lambda xp, a: xp.asarray(xp.linalg.det(a)),
+    lambda xp, a: xp.linalg.det(a),
     lambda a: Spec(square_sizes(a)[0], a.dtype),
     jvp=[lambda t, a, out: _trace_of_product(_adjugate(a), t)],
     vjp=[lambda g, a, out: g[..., None, None] * adjoint(_adjugate(a))],
@@ -130,7 +132,7 @@ def _slogdet_jvp(t: Tensor, a: Tensor, out: tuple[Tensor, Tensor]) -> tuple[Any,
 
 _slogdet = matrix_op(
     "slogdet",
-    lambda xp, a: tuple(map(xp.asarray, xp.linalg.slogdet(a))),
+    lambda xp, a: tuple(xp.linalg.slogdet(a)),
     lambda a: (Spec(square_sizes(a)[0], a.dtype), Spec(a.shape[:-2], real_dtype(a.dtype))),
     jvp=[_slogdet_jvp],
     cases=[Case(spread(3, 3)), Case(spread(2, 2, 2))],

@@ -26,8 +26,9 @@ def matrix_op(name: str, kernel: Callable[..., Any], shape: Any, **record: Any) 
         with cupyx.errstate(linalg="raise"):
             return kernel(cupy, *arrays, **attrs)
 
-    record = {"batch": "leading", "promote": inexact, "cuda": on_cuda} | record
-    return custom(name, functools.partial(kernel, np), shape, **record)
+    record.setdefault("batch", "leading")
+    record.setdefault("promote", inexact)
+    return custom(name, functools.partial(kernel, np), shape, cuda=on_cuda, **record)
 
 
 def as_matrices(name: str, x: Any) -> Tensor:
@@ -79,7 +80,7 @@ def spread(*shape: int) -> Sampler:
 
     def sample(rng: np.random.Generator, dtype: Any) -> Any:
         noise = rng.uniform(-0.2, 0.2, (2, *shape))
-        matrices = noise[0] + np.eye(*shape[-2:]) * np.arange(1, shape[-1] + 1)
+        matrices = noise[0] + np.eye(shape[-2], shape[-1]) * np.arange(1, shape[-1] + 1)
         return (matrices + 1j * noise[1] if np.dtype(dtype).kind == "c" else matrices).astype(dtype)
 
     return sample

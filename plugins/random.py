@@ -19,12 +19,14 @@ from runtime.plugin import (
     DType,
     NativeLibrary,
     Op,
+    Routine,
+    Spec,
     Tensor,
     as_dtype,
     as_tensor,
     assign,
     broadcast_shapes,
-    derive,
+    custom,
     elementwise,
     has_value,
     hookimpl,
@@ -36,6 +38,7 @@ from runtime.plugin import (
 
 from .axes import as_shape, as_size, from_end
 from .expecting import expect, expect_broadcast, expect_shape
+from .native import buckets
 from .references import from_scipy
 
 __all__ = ["Generator", "default_rng", "seed"]
@@ -102,6 +105,35 @@ _integer_below = elementwise(
 )
 
 
+def _argsort(words: Any) -> Any:
+    return words.argsort(-1, "stable")
+
+
+def _by_buckets(words: Any) -> Any:
+    suits = len(words.shape) == 1 and words.size < 2**32
+    return (buckets.__pyx_capi__["order"], words.shape) if suits else None
+
+
+def _order_spec(words: Spec) -> Spec:
+    require(words.ndim > 0, "expected at least one axis")
+    return Spec(words.shape, "int64")
+
+
+_order = custom(
+    "random_order",
+    Routine(_argsort, choose=_by_buckets),
+    _order_spec,
+    differentiable=False,
+    batch="leading",
+    dtypes=["int64"],
+    cuda=lambda words: words.argsort(-1),
+    reference=_argsort,
+    domain=(-(2**63), 2**63),
+    cases=[Case((300,)), Case((2, 5)), Case(np.arange(100)[::-1])],
+    doc="The indices that sort x. For random bits, finding them takes linear time.",
+)
+
+
 def _shape(name: str, size: Any, *parameters: Any) -> Shape:
     """The shape of a draw: `size`, to which the parameters must broadcast, or else theirs."""
     tensors = [x for x in parameters if isinstance(x, Tensor)]
@@ -140,21 +172,6 @@ def _bound(x: Any) -> Any:
     return x
 
 
-def _index_mask(count: int) -> int:
-    return (1 << (count - 1).bit_length()) - 1
-
-
-def _shuffled(key: Tensor, positions: Tensor) -> Tensor:
-    """Positions ride in the low bits of their hashes, as a sort is much faster than an argsort.
-
-    They are scrambled there, so that a tie in the high bits too falls either way equally often.
-    """
-    mask = derive(_index_mask, positions.size)
-    scramble = _bits(key, -1) & mask
-    words = _bits(key, positions) & (-1 - mask) | (positions ^ scramble)
-    return rt.sort(words, stable=False) & mask ^ scramble
-
-
 @replayed
 def _stream(key: Tensor, name: str, size: Any, dtype: Any, device: Any) -> Tensor:
     """What the method `name` makes of the start of a key's stream; by default, plain bits."""
@@ -166,7 +183,9 @@ def _stream(key: Tensor, name: str, size: Any, dtype: Any, device: Any) -> Tenso
     elif name == "standard_normal":
         dtype, result = _floating(name, dtype), _normal(key, positions)
     else:
-        dtype, result = rt.int64, (_shuffled if name == "permutation" else _bits)(key, positions)
+        dtype, result = rt.int64, _bits(key, positions)
+        # A key's hash is one to one, so there are no ties to bias an order.
+        result = _order(result) if name == "permutation" else result
     result = result.astype(dtype, copy=False)
     return result if len(shape) == 1 else rt.ops.reshape(result, shape=shape)
 
@@ -270,15 +289,15 @@ class Generator:
         result += low
         return result.astype(dtype, copy=False)
 
-    def _order(self, count: Any, device: Any) -> Tensor:
+    def _permutation(self, count: Any, device: Any) -> Tensor:
         return self._draw("permutation", (count,), None, device)
 
     def permutation(self, x: Any, axis: int = 0) -> Tensor:
         """`x` shuffled along `axis`; for an integer, `arange(x)` shuffled."""
         population, count = _population("permutation", x, axis)
         if population is None:
-            return self._order(count, None)
-        return rt.take(population, self._order(count, population.device), axis=axis)
+            return self._permutation(count, None)
+        return rt.take(population, self._permutation(count, population.device), axis=axis)
 
     def shuffle(self, x: Tensor, axis: int = 0) -> None:
         """Give `x` the value `permutation(x, axis)`."""
@@ -300,7 +319,7 @@ class Generator:
         elif replace:
             chosen = _integer_below(self._draw("bits", (wanted,), None, device), count)
         else:
-            chosen = self._order(count, device)[:wanted]
+            chosen = self._permutation(count, device)[:wanted]
         if population is None:
             return rt.reshape(chosen, shape)
         axis, sizes = axis % population.ndim, population.shape
@@ -336,7 +355,7 @@ def _first_key(seed: Any) -> Any:
 
 def _population(name: str, x: Any, axis: int) -> tuple[Tensor | None, Any]:
     """What is drawn from, or None for a range; and how many elements it has."""
-    if isinstance(x, (list, tuple, range)) or getattr(x, "ndim", 0):
+    if isinstance(x, (list, tuple, range)) or getattr(x, "shape", ()) != ():
         x = as_tensor(x)
         return x, x.shape[from_end(name, axis, x.ndim)]
     return None, _shape(name, as_size(name, x))[0]
