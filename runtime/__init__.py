@@ -71,6 +71,7 @@ from .core.layout import Spec
 from .core.memory import empty_cache
 from .core.tensor import Tensor
 from .core.threads import get_num_threads, set_num_threads
+from .debugging import detect_nans
 from .interop import from_dlpack, load, save
 from .plugin.headers import get_include
 from .plugin.registry import load_builtins as _load_builtins

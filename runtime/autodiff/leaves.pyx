@@ -1,7 +1,7 @@
 """How tensors enter and leave a transform."""
 
 from ..core.convert cimport as_tensor
-from ..core.graph cimport Node, Scope, is_live
+from ..core.graph cimport Node, Scope, is_live, thread_state
 from ..core.tensor cimport Tensor, alias, new_tensor, snapshot
 
 import functools
@@ -66,6 +66,8 @@ cpdef object released(object value):
     if not isinstance(value, Tensor):
         return value
     cdef Tensor tensor = value
+    if thread_state().watcher != NULL:
+        (<object>thread_state().watcher).releasing(tensor.array)
     return new_tensor(tensor.array, tensor.node if tensor.array is None or is_live(tensor.node) else None)
 
 

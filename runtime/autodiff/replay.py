@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..core.graph import Node, NodeKind, is_grad_enabled, set_recording
+from ..core.graph import Node, NodeKind, current_watcher, is_grad_enabled, set_recording
 from ..core.tensor import Tensor, handle, off_tape, stop_gradient
 
 PICK, STOP, ALIAS = NodeKind.PICK, NodeKind.STOP, NodeKind.ALIAS
@@ -22,13 +22,15 @@ def replay(
     A node that has no value and is not in `order` stands for itself. With `no_grad_stops`, what was
     computed under `no_grad` blocks every derivative, as it would block the tape.
     """
-    paused = not is_grad_enabled()
+    paused, watcher = not is_grad_enabled(), current_watcher()
     former = set_recording(paused, False)
     try:
         for node in order:
             if node in values:
                 continue
             set_recording(paused or node.no_grad, node.derived)
+            if watcher is not None:
+                watcher.replaying = node.origin
             inputs = [values[x] if x in values else handle(x) for x in node.inputs]
             if node.kind == PICK:
                 values[node] = inputs[0][node.index]
@@ -41,3 +43,5 @@ def replay(
                 values[node] = apply(node, inputs)
     finally:
         set_recording(*former)
+        if watcher is not None:
+            watcher.replaying = None

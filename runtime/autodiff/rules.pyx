@@ -105,6 +105,8 @@ cdef Cotangent added(Cotangent total, Cotangent term):
 
 
 cpdef tuple operands_of(Node node):
+    if thread_state().watcher != NULL:
+        (<object>thread_state().watcher).differentiating(node)
     cdef Py_ssize_t i, count = len(node.inputs)
     cdef tuple operands = PyTuple_New(count + 1)
     for i in range(count + 1):

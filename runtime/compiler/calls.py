@@ -11,11 +11,11 @@ from typing import Any
 
 from ..autodiff.batching import map_leading, tiled
 from ..autodiff.forward import push_forward
-from ..autodiff.leaves import fresh_leaf, node_behind
+from ..autodiff.leaves import fresh_leaf, node_behind, released
 from ..autodiff.reverse import on_tape, sweep
 from ..autodiff.rules import Cotangent
 from ..core.dispatch import Op
-from ..core.graph import Scope, current_trace, enable_grad
+from ..core.graph import Scope, current_trace, current_watcher, enable_grad
 from ..core.kernels import Kernel
 from ..core.layout import Spec
 from ..core.plans import Plan
@@ -103,8 +103,8 @@ _CALL = Op("jit", "custom", kernel=_Call(), shape=_shape, rules=Products(_jvp, _
 
 def call(graph: Recorded, inputs: Sequence[Tensor]) -> list[Tensor]:
     """The graph's outputs, attached to whoever differentiates or traces the inputs."""
-    if current_trace() is not None:
-        return graph.inline(inputs)
+    if current_trace() is not None or current_watcher() is not None:
+        return list(map(released, graph.inline(inputs)))
     if not graph.outputs:
         return []
     outputs = _flat(_CALL(*inputs, graph=graph))

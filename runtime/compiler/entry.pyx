@@ -81,7 +81,7 @@ cdef class Entry:
     def __call__(self, *args, **kwargs):
         cdef list inputs = [], parts = [thread_state().no_grad]
         key = None
-        if thread_state().trace == NULL and self.describe(args, kwargs, inputs, parts):
+        if thread_state().trace == thread_state().watcher == NULL and self.describe(args, kwargs, inputs, parts):
             key = tuple(parts)
             shortcut = self._shortcuts.get(key)
             if shortcut is not None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..core import trees
 from ..core.convert import as_tensor
-from ..core.graph import current_trace
+from ..core.graph import current_trace, current_watcher
 from ..core.layout import Spec
 from ..core.sizes import frozen
 from ..core.tensor import Tensor, contents
@@ -113,6 +113,9 @@ class Jit(Entry):
             else:
                 specs.append(None)
                 signature.append(frozen(leaf))
+        if current_watcher() is not None:  # op by op, so that a traceback runs through the function
+            args, kwargs = structure.unflatten(list(map(_thawed, leaves)))
+            return self._function(*args, **kwargs)
         variant = self._variant(tuple(signature), structure, leaves, specs, tensors)
         program = self.program = variant.program
         if program.updates_an_alias(tensors):
@@ -132,7 +135,7 @@ class Jit(Entry):
         for variant in self._variants.get(signature, ()):
             if all_hold(variant.guards) and variant.program.fits(tensors):
                 return variant
-        static = [leaf.value if isinstance(leaf, Static) else leaf for leaf in leaves]
+        static = list(map(_thawed, leaves))
         current = [v for each in list(self._variants.values()) for v in each if all_hold(v.guards)]
         self.trace_count += 1
         program = Program(self._function, structure, static, specs, keeps_composites=False)
@@ -159,6 +162,10 @@ class Jit(Entry):
             )
         plan = program.graph.plan(tuple([array.layout for array in arrays]))
         remember(self._shortcuts, key, Shortcut(program, plan, variant.guards, pack), MOST_BINDINGS)
+
+
+def _thawed(leaf: Any) -> Any:
+    return leaf.value if isinstance(leaf, Static) else leaf
 
 
 def _checked(leaf: Any, spec: Spec | None, position: int) -> Tensor:

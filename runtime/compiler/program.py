@@ -18,7 +18,7 @@ from ..core.graph import current_trace, is_grad_enabled, no_grad
 from ..core.layout import Spec, make_layout
 from ..core.sizes import Size, evaluate
 from ..core.tensor import Tensor, assign, contents, raw_grad, snapshot
-from . import listing
+from . import drawing, listing
 from .calls import call
 from .recorded import Recorded
 from .tracing import Trace, tape_state
@@ -207,6 +207,13 @@ class Program:
         plan = self.graph.plan(tuple([array.layout for array in arrays]))
         runs = [plan.profile(arrays) for _ in range(3)]
         return listing.Profile([(step[0][0], min(s for _, s in step)) for step in zip(*runs)])
+
+    def graphviz(self) -> str:
+        """The program as a graph in Graphviz's language. A notebook shows it as a picture."""
+        return drawing.graphviz(self.name, self.input_names, self.graph, self.expands)
+
+    def _repr_svg_(self) -> str | None:
+        return drawing.svg(self.graphviz())
 
     def __str__(self) -> str:
         text = listing.text(self.name, self.input_names, self.graph, self.expands)

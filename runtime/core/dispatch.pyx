@@ -55,6 +55,8 @@ cdef class Op(Record):
         cdef State* state = thread_state()
         cdef bint has_scalars = False, tracked = False, traced = state.trace != NULL
         cdef Node node
+        if state.watcher != NULL:
+            return (<object>state.watcher).call(self, args, attrs or {}, state.deriving)
         for arg in args:
             if type(arg) is Tensor:
                 traced |= (<Tensor>arg).array is None

@@ -19,6 +19,7 @@ cdef struct State:
     bint deriving
     PyObject* scope
     PyObject* trace
+    PyObject* watcher
 
 cdef State* thread_state() noexcept nogil
 
@@ -47,6 +48,7 @@ cdef class Node(Spec):
     cdef public Scope tape
     cdef readonly Scope trace
     cdef public object owner
+    cdef public object origin
     cdef public bint leaf
     cdef public bint weak
     cdef public bint no_grad

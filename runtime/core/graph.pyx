@@ -8,7 +8,7 @@ of its tape leaves was made, and `trace` the innermost scope for which it has no
 cimport cython
 from cpython.list cimport PyList_Append
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
-from cpython.ref cimport PyObject
+from cpython.ref cimport Py_XDECREF, Py_XINCREF, PyObject
 from libc.stdint cimport int64_t
 
 from .dtypes cimport DType
@@ -80,6 +80,20 @@ cpdef Scope current_trace():
 cdef enum:
     DEEPEST_TEARDOWN = 40
 
+def current_watcher():
+    """What this thread's ops are handed to while `rt.detect_nans` is on, or None."""
+    cdef PyObject* watcher = thread_state().watcher
+    return None if watcher == NULL else <object>watcher
+
+
+def set_watcher(watcher):
+    cdef State* state = thread_state()
+    cdef PyObject* former = state.watcher
+    state.watcher = NULL if watcher is None else <PyObject*>watcher
+    Py_XINCREF(state.watcher)
+    Py_XDECREF(former)
+
+
 cdef list doomed = []
 cdef int teardown_depth = 0
 
@@ -92,7 +106,8 @@ cdef class Node(Spec):
     `array` is kept only for constants and while a derivative rule will read it. `detail` holds the
     specs of an op with several outputs, or what a composite expands to. `owner` is a weak reference
     to the handle of a tape `leaf`, or to a handle that has since been given a new value. `derived`
-    marks what a derivative rule emitted, and `weak` a traced Python scalar.
+    marks what a derivative rule emitted, and `weak` a traced Python scalar. `origin` is the
+    watcher's note of where the node was made.
     """
 
     def __dealloc__(self):
