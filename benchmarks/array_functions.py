@@ -1,6 +1,7 @@
 """The functions that are not elementwise, beside NumPy's: python benchmarks/array_functions.py
 
-A row is marked where it takes longer than NumPy's time plus 10% plus 1 us.
+A row is marked where it takes longer than NumPy's time plus 10% plus 1 us. With --gradient,
+our time is that of a value and its gradient, and no row is marked.
 """
 
 from __future__ import annotations
@@ -51,22 +52,40 @@ def microseconds(statement: str, names: dict[str, Any]) -> float:
     return 1e6 * min(timer.repeat(3, count)) / count
 
 
+def with_gradient(statement: str) -> str | None:
+    """A statement that differentiates the sum of an expression by v or m, if it has a derivative."""
+    names = variables(rt, 2, "float64")
+    name = "v" if "v" in compile(statement, "", "exec").co_names else "m"
+    result = (
+        None
+        if " = " in statement
+        else eval(statement, names | {name: names[name].requires_grad_()})
+    )
+    if not getattr(result, "requires_grad", False):
+        return None
+    return f"xp.value_and_grad(lambda {name}: ({statement}).sum())({name})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only the statements that hold one of these")
     parser.add_argument("--dtype", default="float64")
     parser.add_argument("--sides", type=int, nargs="+", default=[4, 1000])
+    parser.add_argument("--gradient", action="store_true")
     options = parser.parse_args()
     print(f"{'us, NumPy and ours':36}", *[f"{f'{n * n} elements':>22}" for n in options.sides])
     for statement in STATEMENTS.strip().replace("\n", "; ").split("; "):
         if options.words and not any(word in statement for word in options.words):
             continue
+        own = with_gradient(statement) if options.gradient else statement
+        if own is None:
+            continue
         cells = []
         for side in options.sides:
-            theirs, ours = (
-                microseconds(statement, variables(xp, side, options.dtype)) for xp in (np, rt)
-            )
-            cells.append(f"{theirs:10.2f}{ours:10.2f} {'*' if ours > 1.1 * theirs + 1 else ' '}")
+            theirs = microseconds(statement, variables(np, side, options.dtype))
+            ours = microseconds(own, variables(rt, side, options.dtype))
+            slow = ours > 1.1 * theirs + 1 and not options.gradient
+            cells.append(f"{theirs:10.2f}{ours:10.2f} {'*' if slow else ' '}")
         print(f"{statement:36}", *cells)
 
 

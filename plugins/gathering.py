@@ -15,6 +15,7 @@ from runtime.plugin import (
     as_tensor,
     broadcast_shapes,
     custom,
+    has_value,
     hookimpl,
     is_known,
     ops_in,
@@ -60,7 +61,7 @@ def _write(op: Op, x: Tensor, index: Tensor, values: Any, axes: Any, batch: int 
 @public_composite(
     "x", "indices", reference=np.take, cases=[Case((3, 4), [[1, -1], [1, 0]], axis=1)]
 )
-def take(x: Any, indices: Any, /, axis: int | None = None) -> Tensor:
+def take(x: Any, /, indices: Any, axis: int | None = None) -> Tensor:
     """The slices of `x` at `indices` along `axis`; by default, its elements as if it were flat."""
     x = as_tensor(x)
     axes = (0, x.ndim) if axis is None else _one_axis(from_end("take", axis, x.ndim), x)
@@ -88,7 +89,7 @@ def _aligned(name: str, x: Tensor, index: Tensor, axis: int) -> list[Tensor]:
     reference=np.take_along_axis,
     cases=[Case((2, 3), [[1, 1], [-1, 0]], axis=1), Case((3, 2), [[2], [2]], axis=0)],
 )
-def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Tensor:
     """From each line of `x` along `axis`, the elements that the same line of `indices` names."""
     x, axis = flattened_if_none("take_along_axis", x, axis)
     table, index = _aligned("take_along_axis", x, as_index(indices, x), axis)
@@ -110,7 +111,7 @@ def _put_reference(x: Any, indices: Any, values: Any, axis: int) -> Any:
     cases=[Case((3, 2), [[2, 0], [2, 1]], (2, 2), axis=0)],
 )
 def put_along_axis(
-    x: Any, indices: Any, values: Any, /, axis: int | None, reduce: str = "assign"
+    x: Any, /, indices: Any, values: Any, axis: int | None, reduce: str = "assign"
 ) -> Tensor:
     """A new tensor: `x` with `values` at the places that `take_along_axis` reads.
 
@@ -129,17 +130,17 @@ def put_along_axis(
     return rt.ops.reshape(rt.moveaxis(result, -1, axis), shape=original.shape)
 
 
-def scatter_add(x: Any, axis: int, index: Any, source: Any, /) -> Tensor:
+def scatter_add(x: Any, /, axis: int, index: Any, source: Any) -> Tensor:
     """`put_along_axis` with reduce="add", and arguments in the order of PyTorch."""
     return put_along_axis(x, index, source, axis, "add")
 
 
-def scatter_max(x: Any, axis: int, index: Any, source: Any, /) -> Tensor:
+def scatter_max(x: Any, /, axis: int, index: Any, source: Any) -> Tensor:
     """As `scatter_add`, keeping the largest. Ties share the gradient equally."""
     return put_along_axis(x, index, source, axis, "max")
 
 
-def scatter_min(x: Any, axis: int, index: Any, source: Any, /) -> Tensor:
+def scatter_min(x: Any, /, axis: int, index: Any, source: Any) -> Tensor:
     """As `scatter_add`, keeping the smallest. Ties share the gradient equally."""
     return put_along_axis(x, index, source, axis, "min")
 
@@ -185,7 +186,7 @@ _FIXED_DEPTH = {"sizes": "the number of coordinates decides the rank, so it cann
     cases=[Case((3, 4, 2), [[2, 1], [0, -1], [2, 1]])],
     skip=_FIXED_DEPTH,
 )
-def gather_nd(x: Any, index: Any, /) -> Tensor:
+def gather_nd(x: Any, /, index: Any) -> Tensor:
     """The slices of `x` whose leading coordinates lie along the last axis of `index`."""
     x = as_tensor(x)
     flat, axes = _coordinates("gather_nd", x, index)
@@ -206,7 +207,7 @@ def _scatter_nd_reference(x: Any, index: Any, updates: Any) -> Any:
     cases=[Case((3, 4, 2), [[2, 1], [0, -1], [2, 1]], (3, 2))],
     skip=_FIXED_DEPTH,
 )
-def scatter_nd_add(x: Any, index: Any, updates: Any, /) -> Tensor:
+def scatter_nd_add(x: Any, /, index: Any, updates: Any) -> Tensor:
     """A new tensor: `x` with `updates` added to the slices that `gather_nd` reads."""
     x = as_tensor(x)
     flat, axes = _coordinates("scatter_nd_add", x, index)
@@ -220,7 +221,7 @@ def scatter_nd_add(x: Any, index: Any, updates: Any, /) -> Tensor:
     reference=lambda x, mask, value: np.where(mask, np.asarray(value, x.dtype), x),
     cases=[Case((2, 3), [True, False, True], value=3)],
 )
-def masked_fill(x: Any, mask: Any, /, value: Any) -> Tensor:
+def masked_fill(x: Any, /, mask: Any, value: Any) -> Tensor:
     """A new tensor: `x` with `value` where `mask` is true."""
     x, mask = as_tensor(x), as_tensor(mask)
     if mask.dtype is not rt.bool:
@@ -251,13 +252,13 @@ def _segments(name: str, mode: str, data: Any, ids: Any, count: Any) -> Tensor:
 
 
 @replayed
-def segment_sum(data: Any, segment_ids: Any, /, num_segments: Any = None) -> Tensor:
+def segment_sum(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Tensor:
     """The sum of the rows of `data` that have each id. The ids need not be sorted."""
     return _segments("segment_sum", "add", data, segment_ids, num_segments)
 
 
 @replayed
-def segment_mean(data: Any, segment_ids: Any, /, num_segments: Any = None) -> Tensor:
+def segment_mean(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Tensor:
     """As `segment_sum`, for the mean. An empty segment gives 0."""
     data = as_tensor(data)
     dtype = rt.result_type(data, 1.0)
@@ -269,13 +270,13 @@ def segment_mean(data: Any, segment_ids: Any, /, num_segments: Any = None) -> Te
 
 
 @replayed
-def segment_max(data: Any, segment_ids: Any, /, num_segments: Any = None) -> Tensor:
+def segment_max(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Tensor:
     """As `segment_sum`, for the largest. An empty segment gives the dtype's lowest value."""
     return _segments("segment_max", "max", data, segment_ids, num_segments)
 
 
 @replayed
-def segment_min(data: Any, segment_ids: Any, /, num_segments: Any = None) -> Tensor:
+def segment_min(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Tensor:
     """As `segment_sum`, for the smallest. An empty segment gives the dtype's highest value."""
     return _segments("segment_min", "min", data, segment_ids, num_segments)
 
@@ -314,7 +315,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0, *, length: Any 
         return _segments("bincount", "add", filled(1, ids, x.shape), ids, length)
     weights = as_tensor(weights)
     require_same(weights.shape, x.shape, "bincount: {} weights for {}", weights.shape, x.shape)
-    if weights.dtype is rt.float64 and length is None and not weights.requires_grad:
+    is_constant = has_value(weights) and not weights.requires_grad
+    if is_constant and weights.dtype is rt.float64 and length is None:
         return _tally(ids, weights, least=minlength)
     weights = weights.astype(rt.result_type(weights, 1.0), copy=False)
     return _segments("bincount", "add", weights, ids, _count_of("bincount", ids, length, minlength))
@@ -338,7 +340,7 @@ def one_hot(x: Any, /, num_classes: Any = -1, *, dtype: Any = None) -> Tensor:
 @public_composite(
     "x", "weight", reference=lambda x, weight: weight[x], cases=[Case([[2, 0], [3, 2]], (4, 3))]
 )
-def embedding(x: Any, weight: Any, /, padding_idx: int | None = None) -> Tensor:
+def embedding(x: Any, /, weight: Any, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` that the integers `x` name. The row `padding_idx` gets no gradient."""
     weight = as_tensor(weight)
     require(weight.ndim == 2, "embedding: the weight must be a matrix, got shape {}", weight.shape)

@@ -19,6 +19,7 @@ from runtime.plugin import (
     is_known,
     read_window,
     replayed,
+    require,
     tensor_method,
     write_window,
 )
@@ -29,6 +30,8 @@ from .shaping import stretched
 from .slicing import get_slice, set_slice
 
 __all__: list[str] = []
+
+_MISFIT = "index: a mask of shape {} does not match the sizes {}"
 
 
 class Selection(NamedTuple):
@@ -70,9 +73,10 @@ def _as_array(entry: Any, x: Tensor) -> Tensor:
 
 
 def _true_places(entry: Any, mask: Tensor, sizes: tuple[Any, ...]) -> Tensor:
-    message = "index: a mask of shape {} does not match the sizes {}"
-    require_same(mask.shape, sizes, message, mask.shape, sizes, error=IndexError)
-    if isinstance(entry, (bool, np.bool_, np.ndarray)):  # known even in a trace
+    for have, want in zip(mask.shape, sizes):
+        # The standard lets a mask without elements select nothing from any size.
+        require((have == want) | (have == 0), _MISFIT, mask.shape, sizes, error=IndexError)
+    if isinstance(entry, (bool, list, np.bool_, np.ndarray)):  # known even in a trace
         return as_index(np.flatnonzero(entry), mask)
     return rt.ops.flatnonzero(mask)
 
@@ -131,9 +135,9 @@ def _read(x: Tensor, key: Any) -> Tensor:
 
 def _masked(x: Tensor, mask: Tensor, axes: range, value: Tensor) -> Tensor:
     """An assignment whose value is the same wherever the mask is true, which a trace can follow."""
-    shape, message = x.shape, "index: a mask of shape {} does not match the sizes {}"
+    shape = x.shape
     own, before, after = shape[axes.start : axes.stop], shape[: axes.start], shape[axes.stop :]
-    require_same(mask.shape, own, message, mask.shape, own, error=IndexError)
+    require_same(mask.shape, own, _MISFIT, mask.shape, own, error=IndexError)
     update = as_update(value, x, (*before, 1, *after)).reshape(*before, *[1] * len(own), *after)
     return rt.where(mask.reshape(*own, *[1] * len(after)), update, x)
 
@@ -143,7 +147,7 @@ def _write(x: Tensor, key: Any, value: Any) -> Tensor:
     window, found = _layout(x, key)
     value = rt.asarray(value, x.dtype, device=None if isinstance(value, Tensor) else x.device)
     _, _, mask, axes = found[0]
-    if len(found) == 1 and mask.dtype is rt.bool:
+    if len(found) == 1 and mask.dtype is rt.bool and not is_known(mask.size, 0):
         part = x if window is None else get_slice(x, index=window)
         later = part.ndim - axes.stop
         if value.ndim <= later or is_known(value.shape[-1 - later], 1):

@@ -124,7 +124,7 @@ _repeat_index = custom(
 
 
 @replayed
-def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> Tensor:
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
     """Each slice of `x` along `axis`, or each element, `repeats` times: one count, or one each."""
     x, axis = flattened_if_none("repeat", x, axis)
     if isinstance(repeats, (int, Size, np.integer)):

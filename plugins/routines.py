@@ -73,6 +73,15 @@ def for_cumulative_prod(x: Spec, axis: int) -> Choice:
     return _scan("cumulative_prod", x, axis, (x.dtype.char, 1)) if x.dtype.char in "fd" else None
 
 
+def for_prod(x: Any, axes: tuple[int, ...], keepdims: bool) -> Choice:
+    adjacent = axes and max(axes) - min(axes) < len(axes)
+    if not (adjacent and x.contiguous and x.dtype.char in "fd"):
+        return None
+    start, stop = x.ndim + min(axes), x.ndim + max(axes) + 1
+    parts = x.shape[:start], x.shape[start:stop], x.shape[stop:]
+    return ROUTINES["prod"], (ord(x.dtype.char), *map(math.prod, parts))
+
+
 def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice:
     letter = terms.dtype.char
     return _scan("recurrence", terms, axis, (letter, 1)) if letter in "fd" else None

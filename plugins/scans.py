@@ -26,11 +26,10 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from . import arithmetic
 from .axes import Axes, all_from_end, from_end, require_same, spec_along
 from .creation import filled
-from .reductions import CASES, accumulated, merged_last, reduce_by, reduced_spec, with_axes_kept
-from .routines import for_cumulative_prod, for_cumulative_sum, for_recurrence
+from .reductions import CASES, accumulated, merged_last, reduced_spec, with_axes_kept
+from .routines import for_cumulative_prod, for_cumulative_sum, for_prod, for_recurrence
 from .shaping import flattened_if_none
 from .slicing import along
 
@@ -166,14 +165,20 @@ def _prod_vjp(g: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> 
     return with_axes_kept(g, x, axes, keepdims) * rt.conj(_product_of_others(x, axes))
 
 
+def _prod_kernel(x: Any, axes: Ints, keepdims: bool) -> Any:
+    with np.errstate(all="ignore"):
+        return x.prod(axes, x.dtype, keepdims=keepdims)
+
+
+# Not a `Reduce`: in another order than NumPy's, factors that offset each other may overflow.
 _prod = custom(
     "prod",
-    reduce_by(arithmetic.multiply, lambda dtype: 1),
+    Routine(_prod_kernel, choose=for_prod),
     reduced_spec,
     jvp=[_prod_jvp],
     vjp=[_prod_vjp],
     batch="leading",
-    reference=lambda x, axes, keepdims: x.prod(axes, x.dtype, keepdims=keepdims),
+    reference=_prod_kernel,
     cases=CASES,
     doc="The product over `axes`.",
 )

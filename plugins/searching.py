@@ -24,7 +24,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from .axes import Axes
+from .axes import Axes, require_same
 from .reductions import extreme_spec
 from .shaping import flattened_if_none
 
@@ -125,20 +125,40 @@ def argwhere(x: Any, /) -> Tensor:
     return rt.stack(nonzero(x), 1) if x.ndim else argwhere(x[None])[:, :0]
 
 
-def _searchsorted_spec(line: Spec, values: Spec, side: str) -> Spec:
-    require(line.ndim == 1, "expected a sorted vector, got shape {}", line.shape)
+def _searchsorted_kernel(lines: Any, values: Any, side: str) -> Any:
+    if lines.ndim == 1:
+        return lines.searchsorted(values, side)
+    result = np.empty_like(values, np.int64, order="C")
+    for i in np.ndindex(lines.shape[:-1]):
+        result[i] = lines[i].searchsorted(values[i], side)
+    return result
+
+
+def _searchsorted_spec(lines: Spec, values: Spec, side: str) -> Spec:
     require(side in ("left", "right"), "the side must be 'left' or 'right', got {!r}", side)
+    message, stack = "cannot search shape {} for shape {}", lines.shape[:-1]
+    require(lines.ndim > 0, message, lines.shape, values.shape)
+    require_same(stack, values.shape[: len(stack)], message, lines.shape, values.shape)
     return Spec(values.shape, "int64")
 
 
-_searchsorted = custom(
+def _batched_search(batched: tuple[bool, ...], lines: Tensor, values: Tensor, side: str) -> Tensor:
+    if not batched[1]:
+        values = rt.broadcast_to(values, (lines.shape[0], *values.shape))
+    elif not batched[0] and lines.ndim > 1:
+        lines = rt.broadcast_to(lines, (values.shape[0], *lines.shape))
+    return _searchsorted(lines, values, side=side)
+
+
+_searchsorted: Op = custom(
     "searchsorted",
-    lambda line, values, side: line.searchsorted(values, side),
+    _searchsorted_kernel,
     _searchsorted_spec,
+    batch=_batched_search,
     differentiable=False,
     promote=common_dtype,
     cases=[Case([-1.0, 0.0, 0.0, 1.5], (2, 3), side=side) for side in ("left", "right")],
-    doc="Where in a sorted vector each value would be inserted.",
+    doc="Where in a sorted vector each value would be inserted. Leading axes are shared.",
 )
 
 

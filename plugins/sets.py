@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,11 +92,20 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-_isin = custom(
+def _batched_isin(batched: tuple[bool, ...], x: Tensor, members: Tensor) -> Tensor:
+    if not batched[1]:
+        return _isin(x, members)
+    lines = rt.sort(members.reshape(members.shape[0], math.prod(members.shape[1:])))
+    x = x if batched[0] else rt.broadcast_to(x, (members.shape[0], *x.shape))
+    return (rt.searchsorted(lines, x, "left") < rt.searchsorted(lines, x, "right")) & (x == x)
+
+
+_isin: Op = custom(
     "isin",
     lambda x, members: np.isin(x, members),
     lambda x, members: Spec(x.shape, "bool"),
     differentiable=False,
+    batch=_batched_isin,
     cases=[Case([[1, 2], [3, 4]], [4, 1, 7])],
     doc="Whether each element of x is among the members.",
 )

@@ -211,7 +211,7 @@ def flattened_if_none(name: str, x: Any, axis: int | None) -> tuple[Tensor, int]
 
 
 @replayed
-def moveaxis(x: Any, source: Axes, destination: Axes, /) -> Tensor:
+def moveaxis(x: Any, /, source: Axes, destination: Axes) -> Tensor:
     """`x` with the axes `source` at the places `destination`, and the others in their order."""
     x = as_tensor(x)
     old, new = (all_from_end("moveaxis", axes, x.ndim) for axes in (source, destination))
@@ -223,7 +223,7 @@ def moveaxis(x: Any, source: Axes, destination: Axes, /) -> Tensor:
 
 
 @replayed
-def swapaxes(x: Any, axis1: int, axis2: int, /) -> Tensor:
+def swapaxes(x: Any, /, axis1: int, axis2: int) -> Tensor:
     """`x` with two axes exchanged."""
     x = as_tensor(x)
     a, b = (from_end("swapaxes", axis, x.ndim) for axis in (axis1, axis2))

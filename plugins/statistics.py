@@ -166,12 +166,12 @@ def _quantiles(name: str, x: Tensor, q: Any, axis: Axes, keepdims: bool) -> Tens
 
 @replayed
 @in_full_precision
-def quantile(x: Any, q: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def quantile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The values below which the fractions `q` of the elements lie, interpolated linearly."""
     return _quantiles("quantile", x, q, axis, keepdims)
 
 
-def percentile(x: Any, q: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def percentile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`quantile`, with `q` in percent."""
     return quantile(x, (np.asarray(q) / 100).tolist(), axis, keepdims=keepdims)
 

@@ -106,3 +106,152 @@ def test_a_size_that_depends_on_data_is_eager_only(expression):
     function, tensors, _ = run_eagerly(expression)
     with pytest.raises(TypeError, match="depends on the data"):
         rt.jit(function)(*tensors)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "xp.roll(m, 3, 0)",
+        "xp.pad(m, (1, 3), 'reflect')",
+        "xp.diag(xp.diag(m, 1), -1)",
+        "xp.tril(m) + xp.eye(*m.shape)",
+        "xp.linspace(0, 1, m.shape[0])",
+        "xp.arange(1, m.size, 2)",
+        "xp.tile(xp.repeat(m, 2, 0), m.shape[1])",
+        "xp.array_split(m, 3, 1)",
+        "xp.quantile(m, [0.2, 0.5], 1)",
+        "m[xp.arange(m.shape[0]), xp.argmax(m, 1)]",
+    ],
+)
+def test_one_trace_serves_all_sizes(expression):
+    function, _ = as_function(expression)
+    compiled = rt.jit(lambda m: function(rt, m), [rt.Spec((None, None))])
+    for shape in [(4, 5), (1, 1), (7, 2)]:
+        m = RNG.normal(size=shape)
+        assert_same(compiled(rt.asarray(m)), function(np, m))
+    assert compiled.trace_count == 1
+
+
+@pytest.mark.parametrize(
+    "expression, error, words",
+    [
+        ("xp.reshape(m, (3, -1))", ValueError, r"reshape: cannot make \(4, 5\) into \(3, -1\)"),
+        ("xp.reshape(m, (-4, -5))", ValueError, "reshape: sizes cannot be negative"),
+        ("xp.zeros((2, -1))", ValueError, "negative"),
+        ("xp.zeros((2**40, 2**40))", ValueError, "too large"),
+        ("xp.zeros(2**50)", MemoryError, "shape"),
+        ("xp.arange(2**50)", MemoryError, "shape"),
+        ("xp.arange(0, 1, 0)", ValueError, "arange: the step"),
+        ("xp.arange(xp.inf)", ValueError, "arange: there is no end"),
+        ("xp.arange(300, dtype='uint8')", OverflowError, "arange: 0 to 299"),
+        ("xp.sum(m, 2)", np.exceptions.AxisError, "sum: axis 2"),
+        ("xp.flip(m, (0, -2))", ValueError, "flip: an axis is repeated"),
+        ("xp.squeeze(m, 0)", ValueError, "squeeze: axis 0"),
+        ("xp.argmax(e, 0)", ValueError, "argmax: .* no elements"),
+        ("xp.take(m, v)", IndexError, "must be integers"),
+        ("xp.take(e, i, 0)", IndexError, "out of range for size 0"),
+        ("xp.take_along_axis(m, i, 0)", ValueError, "take_along_axis: the shapes"),
+        ("xp.repeat(v, -i)", ValueError, "repeat: repeats cannot be negative"),
+        ("xp.pad(m, -1)", ValueError, "pad: widths"),
+        ("xp.pad(m, (1, 2, 3))", ValueError, "pad: pad_width"),
+        ("xp.pad(e, 1, 'edge')", ValueError, "which is empty"),
+        ("xp.topk(v, 8)", ValueError, "topk: k must be within 0 and 7"),
+        ("xp.kthvalue(v, 0)", ValueError, "kthvalue: k must be within 1 and 7"),
+        ("xp.bincount(-i)", IndexError, "bincount: index -3"),
+        ("xp.segment_sum(v, i, 3)", IndexError, "segment_sum: index 3"),
+        ("xp.nn.one_hot(i - 1, 4)", IndexError, "one_hot: index -1"),
+        ("xp.cumulative_sum(m)", ValueError, "an axis must be given"),
+        ("xp.stack([m, m.T])", ValueError, "stack: the shapes"),
+    ],
+)
+def test_bad_input_is_named(expression, error, words):
+    function, names = as_function(expression)
+    with pytest.raises(error, match=words):
+        function(rt, *[rt.asarray(DATA[name]) for name in names])
+
+
+def gradient(f, x, order=1):
+    for _ in range(order):
+        f = rt.grad(lambda x, f=f: rt.sum(f(x)))
+    eager, compiled = (g(rt.asarray(x)).tolist() for g in (f, rt.jit(f)))
+    assert compiled == eager
+    return eager
+
+
+def test_products_differentiate_exactly_at_zeros():
+    assert gradient(rt.prod, [2.0, 0.0, 3.0]) == [0, 6, 0]
+    assert gradient(rt.prod, [0.0, 7.0, 0.0], 2) == [7, 0, 7]
+    assert gradient(rt.prod, [np.inf, 2.0]) == [2, np.inf]
+    assert gradient(lambda x: rt.prod(x, 0), [[0.0, 2.0], [3.0, 0.0]]) == [[3, 0], [0, 2]]
+    assert gradient(rt.cumprod, [3.0, 0.0, 1.0, 16.0]) == [1, 54, 0, 0]
+    assert gradient(rt.cumprod, [0.0, 4.0, 0.0], 3) == [2, 2, 2]
+
+
+def test_a_product_does_not_overflow_where_numpy_does_not():
+    assert rt.prod(rt.tile(rt.asarray([2.0**600, 2.0**-600]), 50)).item() == 1
+    assert rt.prod(rt.asarray([0.0] + [1e200] * 99)).item() == 0
+
+
+@pytest.mark.parametrize("spread", [rt.var, rt.std])
+def test_equal_values_have_no_spread_and_no_slope(spread):
+    values = [0.1] * 7  # their mean is not 0.1 in floating point
+    assert spread(values).item() == 0
+    assert gradient(spread, values) == [0] * 7
+
+
+def test_long_single_precision_sums_stay_accurate():
+    tenths, zeros = rt.full(10**6, 0.1, rt.float32), rt.zeros(10**6, rt.int64)
+    for total in (rt.cumsum(tenths)[-1], rt.segment_sum(tenths, zeros, 1)[0]):
+        assert total.item() == pytest.approx(1e5, rel=1e-6)
+
+
+def test_segments():
+    data, ids = rt.asarray([[1.0, 5.0], [3.0, 5.0], [2.0, 0.0]]), [2, 2, 0]
+    assert rt.segment_sum(data, ids).tolist() == [[2, 0], [0, 0], [4, 10]]
+    assert rt.segment_mean(data, ids).tolist() == [[2, 0], [0, 0], [2, 5]]
+    assert rt.segment_max(data, ids).tolist() == [[2, 0], [-np.inf] * 2, [3, 5]]
+    assert rt.segment_min(data, ids, 4)[2:].tolist() == [[1, 5], [np.inf] * 2]
+    assert gradient(lambda x: rt.segment_max(x, ids, 3), data) == [[0, 0.5], [1, 0.5], [1, 1]]
+    weighted = gradient(lambda w: rt.bincount(ids, w, length=3) ** 2, [1.0, 2.0, 4.0])
+    assert weighted == [6, 6, 8]
+
+
+def test_scatters_along_an_axis():
+    x, index, values = rt.asarray([[1.0, 2.0, 3.0]]), [[0, 0, 2]], [[4.0, 5.0, 1.0]]
+    assert rt.put_along_axis(x, index, values, 1).tolist() == [[5, 2, 1]]
+    assert rt.scatter_add(x, 1, index, values).tolist() == [[10, 2, 4]]
+    assert rt.scatter_max(x, 1, index, values).tolist() == [[5, 2, 3]]
+    assert rt.scatter_min(x, 1, index, values).tolist() == [[1, 2, 1]]
+    assert gradient(lambda v: rt.put_along_axis(x, index, v, 1), values) == [[0, 1, 1]]
+    assert x.tolist() == [[1, 2, 3]]
+
+
+def test_choosing_among_ties_and_nans():
+    x = rt.asarray([1.0, 3.0, np.nan, 3.0, 0.0])
+    assert rt.argsort(x, descending=True).tolist() == [2, 1, 3, 0, 4]
+    assert rt.topk(x, 3).indices.tolist() == [2, 1, 3]
+    assert rt.topk(x, 0).values.shape == (0,)
+    assert rt.kthvalue(x, 2).indices.item() == 0
+    assert rt.cummax(x).indices.tolist() == [0, 1, 2, 2, 2]
+    assert rt.cummax([1, 3, 3, 2]).indices.tolist() == [0, 1, 2, 2]
+    assert gradient(lambda x: rt.sort(x, descending=True)[0], [3.0, 3.0, 1.0]) == [1, 0, 0]
+    assert rt.grad(lambda x: rt.unique(x).sum())(rt.asarray([2.0, 1.0, 2.0])).tolist() == [1, 1, 0]
+
+
+def test_the_padding_row_of_an_embedding_gets_no_gradient():
+    by_weight = gradient(lambda w: rt.nn.embedding([0, 2, 2, 1], w, padding_idx=0), np.ones((3, 1)))
+    assert by_weight == [[0], [1], [2]]
+
+
+def test_searching_a_batch():
+    lines, values = np.sort(DATA["k"]), DATA["k"][::-1, :3]
+    expected = [np.searchsorted(*pair) for pair in zip(lines, values)]
+    assert_same(rt.vmap(rt.searchsorted)(lines, values), np.stack(expected))
+    expected = [np.isin(values, line) for line in lines]
+    assert_same(rt.vmap(rt.isin, (None, 0))(values, lines), np.stack(expected))
+
+
+def test_repr():
+    x = rt.asarray([[1.0, 2.5], [3.0, 4.0]], rt.float32, requires_grad=True)
+    assert repr(x) == "Tensor([[1. , 2.5],\n        [3. , 4. ]], dtype=float32, requires_grad=True)"
+    assert repr(rt.zeros((0, 2), rt.int8)) == "Tensor([], shape=(0, 2), dtype=int8)"

@@ -1,5 +1,7 @@
 """Reading and assigning through brackets, against NumPy."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -81,3 +83,153 @@ def test_any_index_reads_writes_and_differentiates_as_numpy_implies(seed):
         assert_equal(by_x, np.where(writer < 0, weights, 0))
         totals = np.bincount(writer[writer >= 0], weights[writer >= 0], value.size).astype(float)
         assert_equal(by_value, totals.reshape(value.shape))
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    ["bool", "int8", "uint16", "int32", "int64", "float16", "float32", "complex64", "complex128"],
+)
+@pytest.mark.parametrize("width", [1, 3, 7])
+def test_many_rows_move_in_every_dtype(dtype, width):
+    rng = np.random.default_rng(0)
+    table = rng.integers(0, 3, (2, 9000, width)).astype(dtype)
+    index, x = rng.integers(-9000, 9000, 40_000), rt.asarray(table)
+    rows = rng.integers(0, 3, (2, 40_000, width)).astype(dtype)
+    np.testing.assert_array_equal(x[:, index], table[:, index], strict=True)
+    key = (slice(None), index)
+    np.testing.assert_array_equal(assigned(x, key, rows), assigned(table, key, rows), strict=True)
+    np.add.at(table, key, rows)
+    np.testing.assert_array_equal(rt.index_add(x, 1, index, rows), table, strict=True)
+
+
+def test_slices_clamp_as_python_does():
+    bounds, data = [None, -(10**30), -6, -5, -1, 0, 2, 5, 6, 10**30], np.arange(5)
+    x = rt.asarray(data)
+    for start, stop, step in itertools.product(
+        bounds, bounds, [None, -(10**30), -2, -1, 3, 10**30]
+    ):
+        assert x[start:stop:step].tolist() == data.tolist()[start:stop:step]
+
+
+@pytest.mark.parametrize(
+    "key, error, words",
+    [
+        (3, IndexError, "index 3 is out of range for axis 0 of size 3"),
+        (10**30, IndexError, "out of range"),
+        ((0, 0, 0), IndexError, "too many"),
+        (([0], 0, 0), IndexError, "too many"),
+        ([0, -4], IndexError, "index -4 is out of range for size 3"),
+        (([0, 1], [1, 4]), IndexError, "index 4 is out of range for size 4"),
+        (([0, 1], [0, 1, 2]), IndexError, "do not broadcast"),
+        (np.array([True, False]), IndexError, r"mask of shape \(2,\)"),
+        (1.0, IndexError, "got float64"),
+        ("a", IndexError, "got 'a'"),
+        ((..., ...), IndexError, "one ellipsis"),
+        (slice(None, None, 0), ValueError, "step cannot be 0"),
+        (slice(1.5), TypeError, "must be an integer"),
+        ((None,) * 70, ValueError, "dimensions"),
+    ],
+)
+def test_a_bad_index_is_named_and_changes_nothing(key, error, words):
+    x = rt.ones((3, 4))
+    for _ in range(3):
+        with pytest.raises(error, match=words):
+            x[key]
+        with pytest.raises(error, match=words):
+            x[key] = 0.0
+    assert_equal(x, np.ones((3, 4)))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[1:] = x[:-1]",
+        "x[::-1] = x",
+        "x[0] = x[1]",
+        "x[...] = x.T",
+        "x[:, 0] /= x[0]",
+        "x[order] = x",
+        "x[order, order] += x[0]",
+        "x[x > 0.5] = x[0, 0]",
+        "x[x > 0.5] *= 2",
+        "x[order, 1:] = x[:, :-1]",
+    ],
+)
+def test_an_assignment_reads_the_old_value_and_spares_other_tensors(statement):
+    rng = np.random.default_rng(0)
+    data, order = rng.random((300, 300)), rng.permutation(300)
+    expected = {"x": data.copy(), "old": data, "order": order}
+    target, _, value = statement.partition("= ")
+    exec(f"{target}= {value.replace('x', 'old')}", expected)
+    for keeps_a_view in (False, False, False, True):
+        names = {"x": rt.asarray(data), "order": rt.asarray(order)}
+        view = names["x"][1:] if keeps_a_view else rt.asarray(data[1:])
+        exec(statement, names)
+        assert_equal(names["x"], expected["x"])
+        assert_equal(view, data[1:])
+
+
+def test_assignments_write_in_place():
+    def address():
+        return np.asarray(x).ctypes.data
+
+    x, rows = rt.zeros((500, 500)), rt.asarray([4, 2])
+    start = address()
+    for i in range(4):
+        x[i, i] = 1.0
+        x[i] = x[i + 1]
+        x[i, 2:] += 1
+        x[rows] = 2.0
+        x[rows, rows] = x[0, :2]
+        assert address() == start
+
+
+def test_an_empty_mask_selects_nothing():
+    x, mask = rt.ones((2, 3)), rt.zeros(0, rt.bool)
+    x[mask] = 0.0
+    assert x[mask].shape == (0, 3) and x.all()
+
+
+def test_a_write_to_a_broadcast_changes_one_element():
+    x = rt.broadcast_to(rt.asarray([1.0, 2.0]), (2, 2))
+    x[0, 0] = 5.0
+    x[[1], 1] = 7.0
+    assert x.tolist() == [[5, 2], [1, 7]]
+
+
+def test_a_numpy_index_may_be_edited_before_the_backward_pass():
+    x, index = rt.ones(3).requires_grad_(), np.array([0, 0])
+    y = x[index].sum()
+    index[:] = 2
+    y.backward()
+    assert x.grad.tolist() == [2, 0, 0]
+
+
+def test_a_loop_of_assignments_differentiates():
+    def last_of_a_geometric_series(r):
+        x = rt.ones(2000)
+        for i in range(1, 2000):
+            x[i] = r * x[i - 1]
+        return x[-1]
+
+    assert rt.grad(last_of_a_geometric_series)(1.0).item() == 1999
+
+
+def test_a_mask_with_one_value_is_traced_and_silences_what_it_replaces():
+    def f(x):
+        y = rt.sqrt(x)
+        y[x <= 0] = 0.0
+        return y.sum()
+
+    for gradient in (rt.grad(f), rt.jit(rt.grad(f))):
+        assert gradient(rt.asarray([-1.0, 0.0, 4.0])).tolist() == [0, 0, 0.25]
+
+
+def test_positions_past_two_to_the_31():
+    size = 2**31 + 8
+    buffer = np.zeros(size, np.int8)  # the pages that are never written take no memory
+    buffer[-3] = 7
+    x, place = rt.asarray(buffer, copy=False), size - 3
+    assert x[place].item() == x[[place]].item() == x[place::5].item() == 7
+    assert x.reshape(8, -1)[[7], [-3]].item() == 7
+    assert rt.argmax(x).item() == place

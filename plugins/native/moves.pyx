@@ -285,6 +285,33 @@ cdef api int cumulative_prod(char** data, const int64_t* sizes, int64_t part, in
     return 0
 
 
+cdef void whole_product(Real* factors, Real* result, Scan n) noexcept nogil:
+    cdef int64_t i, j
+    cdef Real product = 1
+    if n.inner == 1:
+        for i in range(n.size):
+            product *= factors[i]
+        result[0] = product
+    else:
+        for j in range(n.inner):
+            result[j] = 1
+        for i in range(n.size):
+            for j in range(n.inner):
+                result[j] *= factors[i * n.inner + j]
+
+
+cdef api int prod(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+    cdef Scan n = (<Scan*>sizes)[0]
+    cdef int64_t block, at
+    for block in range(n.outer * part // parts, n.outer * (part + 1) // parts):
+        at = block * n.inner
+        if n.kind == c"f":
+            whole_product(<float*>data[0] + at * n.size, <float*>data[1] + at, n)
+        else:
+            whole_product(<double*>data[0] + at * n.size, <double*>data[1] + at, n)
+    return 0
+
+
 cdef void recur(Real* factors, Real* terms, Real* result, Scan n) noexcept nogil:
     cdef int64_t i
     cdef Real state = terms[0]

@@ -93,7 +93,7 @@ class Attached:
     @property
     def mT(self) -> Tensor:
         """This tensor with its last two axes exchanged."""
-    def masked_fill(self, mask: Any, /, value: Any) -> Tensor:
+    def masked_fill(self, /, mask: Any, value: Any) -> Tensor:
         """A new tensor: `x` with `value` where `mask` is true."""
     def max(self, /, axis: Any = None, *, keepdims: bool = False) -> Tensor:
         """The largest element over `axis`. Ties share the gradient equally."""
@@ -112,13 +112,13 @@ class Attached:
     @property
     def real(self) -> Tensor:
         """The real part."""
-    def repeat(self, repeats: Any, /, axis: int | None = None) -> Tensor:
+    def repeat(self, /, repeats: Any, axis: int | None = None) -> Tensor:
         """Each slice of `x` along `axis`, or each element, `repeats` times: one count, or one each."""
     def reshape(self, /, *shape: Any) -> Tensor:
         """This tensor with another shape, given as a tuple or size by size."""
     def round(self, /, decimals: int = 0) -> Tensor:
         """x rounded to `decimals` places. A tie goes to the even neighbour."""
-    def scatter_add(self, axis: int, index: Any, source: Any, /) -> Tensor:
+    def scatter_add(self, /, axis: int, index: Any, source: Any) -> Tensor:
         """`put_along_axis` with reduce="add", and arguments in the order of PyTorch."""
     def sin(self, /) -> Tensor:
         """The sine."""
@@ -134,9 +134,9 @@ class Attached:
         """The square root of `var`. Where it is 0, so is its slope."""
     def sum(self, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
         """The sum over `axis`, by default over all. It is pairwise along every axis."""
-    def swapaxes(self, axis1: int, axis2: int, /) -> Tensor:
+    def swapaxes(self, /, axis1: int, axis2: int) -> Tensor:
         """`x` with two axes exchanged."""
-    def take(self, indices: Any, /, axis: int | None = None) -> Tensor:
+    def take(self, /, indices: Any, axis: int | None = None) -> Tensor:
         """The slices of `x` at `indices` along `axis`; by default, its elements as if it were flat."""
     def tanh(self, /) -> Tensor:
         """The hyperbolic tangent. Its derivatives stay accurate where it has saturated."""

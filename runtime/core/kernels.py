@@ -333,6 +333,7 @@ class Routine(Function):
         result = make_layout(outputs[0].dtype, outputs[0].shape)
         work = inputs[-1].size if self.updates else result.size
         chosen = self.choose(*inputs, **attrs) if work else None
+        work = max(work, inputs[-1].size) if inputs else work
         if chosen is None:
             return general
         parts = min(work // ELEMENTS_PER_PART, 1 if self.updates else MOST_PARTS)

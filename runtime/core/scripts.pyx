@@ -70,6 +70,8 @@ cdef object with_placeholders(object value, Scope scope, list nodes):
         nodes.append((<Tensor>value).node)
     elif kind is tuple or kind is list:
         return kind([with_placeholders(item, scope, nodes) for item in value])
+    elif kind is slice:
+        return slice(*with_placeholders((value.start, value.stop, value.step), scope, nodes))
     elif kind is dict:
         return {name: with_placeholders(item, scope, nodes) for name, item in value.items()}
     return value

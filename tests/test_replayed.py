@@ -1,0 +1,55 @@
+"""A replayed function gives what its Python would."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import runtime as rt
+from runtime.plugin import replayed
+
+
+def test_python_runs_twice_for_each_kind_of_call():
+    calls = []
+
+    @replayed
+    def scaled(x, factor):
+        calls.append(factor)
+        return x * factor, x.detach()
+
+    for factor, dtype in [(1, rt.int64), (1.0, rt.float64), (True, rt.int64)]:
+        for i in range(5):
+            product, same = scaled(rt.asarray([i]), factor)
+            assert (product.dtype, product.item(), same.item()) == (dtype, i, i)
+    assert len(calls) == 6
+
+
+def test_a_script_records_derivatives_and_stops_them():
+    f = replayed(lambda x: (x * x.detach()).sum())
+    for value in (1.0, 2.0, 3.0, 4.0):
+        assert rt.grad(f)(rt.asarray([value])).tolist() == [value]
+
+
+def test_a_tensor_that_is_read_as_a_number_is_read_every_time():
+    x = rt.arange(12).reshape(6, 2)
+    for n in range(1, 6):
+        assert rt.arange(rt.asarray(n)).shape == (n,)
+        assert x[: rt.asarray(n), [0]].shape == (n, 1)
+        assert rt.segment_sum(rt.ones(1), rt.asarray([n])).shape == (n + 1,)
+
+
+def test_results_share_no_handle_with_inputs_and_no_memory_with_constants():
+    x = rt.ones(100)
+    for _ in range(4):
+        y = rt.ravel(x)
+        y += 1
+        assert x.sum().item() == 100
+    made = [rt.zeros(100) for _ in range(4)]
+    assert len({np.asarray(each).ctypes.data for each in made}) == 4
+
+
+def test_it_stands_for_its_function():
+    assert pickle.loads(pickle.dumps(rt.reshape)) is rt.reshape
+    assert rt.reshape.__name__ == "reshape" and "another shape" in rt.reshape.__doc__
+    with pytest.raises(TypeError, match="shape"):
+        rt.reshape(rt.ones(1))
