@@ -82,7 +82,11 @@ def asarray(
         x = as_tensor(obj)
         if copy is False and dtype is not None and as_dtype(dtype) is not x.dtype:
             raise ValueError(f"asarray: {x.dtype} cannot become {as_dtype(dtype)} without a copy")
-        x = astype(x, x.dtype if dtype is None else dtype, copy=bool(copy or requires_grad))
+        x = astype(
+            x,
+            x.dtype if dtype is None else dtype,
+            copy=bool(copy or (requires_grad and not x.requires_grad)),
+        )
     else:
         x = shared_with(obj, dtype) if copy is False else from_data(obj, dtype)
     x = x if device is None else x.to_device(device)

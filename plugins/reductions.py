@@ -119,16 +119,21 @@ def extreme_spec(x: Spec, axes: Ints, keepdims: bool) -> Spec:
     return reduced_spec(x, axes, keepdims)
 
 
+def _chosen(x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Tensor:
+    """Where an extreme came from. One that is NaN came from the NaNs."""
+    return (x == with_axes_kept(out, x, axes, keepdims)) | (x != x)
+
+
 def _extreme_jvp(t: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Tensor:
     """Ties share equally."""
-    chosen = x == with_axes_kept(out, x, axes, keepdims)
+    chosen = _chosen(x, out, axes, keepdims)
     count = _sum(chosen.astype(widened(x.dtype)), axes=axes, keepdims=keepdims)
     total = _sum(rt.where(chosen, t, 0), axes=axes, keepdims=keepdims)
     return total / count
 
 
 def _extreme_vjp(g: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Selected:
-    chosen = x == with_axes_kept(out, x, axes, keepdims)
+    chosen = _chosen(x, out, axes, keepdims)
     count = _sum(chosen.astype(widened(x.dtype)), axes=axes, keepdims=keepdims)
     return Selected(chosen, _sum_transpose(g / count, x, axes, keepdims))
 

@@ -252,6 +252,11 @@ def test_higher_orders_inherit_the_mask(gradient):
     assert_allclose(rt.laplacian(lambda p: f(p[:, 0]))(np.array(x)[:, None]), [-6, 0, 0.375])
 
 
+def test_an_extreme_that_is_nan_does_not_hide_it(gradient):
+    for extreme in (rt.max, rt.min):
+        assert np.isnan(gradient(lambda x, f=extreme: f(rt.sqrt(x)), [-1.0, 4.0])[0])
+
+
 def test_zero_times_infinity_is_never_a_silent_zero(gradient):
     assert gradient(lambda x: rt.sqrt(x) ** 2, [0.0]) != 0
     assert np.isnan(gradient(lambda x: rt.where(x < 0, rt.sqrt(x), 0), [-1.0]))

@@ -98,15 +98,17 @@ def test_derivatives_past_the_degree_of_a_polynomial_are_zero():
     x = leaf(3.0)
     found = [x * x]
     for _ in range(4):
-        found += grad(found[-1], x, create_graph=True, materialize_grads=True)
+        found += grad(found[-1], x, create_graph=True)
     assert [y.item() for y in found] == [9, 6, 2, 0, 0]
 
 
-@pytest.mark.parametrize("f", [abs, rt.floor, rt.nn.relu, lambda x: x * x, lambda x: 3 * x])
-def test_a_gradient_made_with_create_graph_can_always_be_differentiated(f):
+@pytest.mark.parametrize(
+    ("f", "curvature"), [(abs, 0), (rt.floor, 0), (rt.nn.relu, 0), (rt.square, 2), (rt.negative, 0)]
+)
+def test_a_gradient_made_with_create_graph_can_always_be_differentiated(f, curvature):
     x = leaf(0.5)
     (slope,) = grad(f(x), x, create_graph=True)
-    assert grad(slope, x, materialize_grads=True)[0].item() in (0, 2)
+    assert grad(slope, x)[0].item() == curvature
 
 
 def test_grad_modes_nest_and_decorate():
@@ -139,6 +141,7 @@ def test_requires_grad_can_be_switched():
     assert x.requires_grad_() is x and x.requires_grad and not x.detach().requires_grad
     with pytest.raises(RuntimeError, match="only a leaf"):
         (x * 2).requires_grad_(False)
+    assert rt.asarray(x, requires_grad=True) is x and not x.astype(x.dtype).is_leaf
     x.requires_grad = False
     assert not (x * 2).requires_grad
 
@@ -212,6 +215,7 @@ def test_dropping_a_deep_graph_does_not_recurse():
         (lambda x: grad(x.sum(), np.ones(2)), TypeError, "inputs must be tensors"),
         (lambda x: grad([x, x], x, [x]), ValueError, r"1 cotangent\(s\) for 2"),
         (lambda x: setattr(x, "grad", rt.ones(3)), ValueError, r"\(2,\).*\(3,\)"),
+        (lambda x: rt.vmap(lambda g: x.backward(g))(np.eye(2)), RuntimeError, "inside vmap"),
         (lambda x: (x > 0).requires_grad_(), TypeError, "bool"),
     ],
 )

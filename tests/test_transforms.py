@@ -396,6 +396,7 @@ def test_a_failure_leaves_no_transform_open():
         (lambda: rt.jet(rt.sin, (1.0,), ([],)), ValueError, "jet.*length"),
         (lambda: rt.jet(rt.sin, (1.0,), (1.0,)), TypeError, "jet.*series"),
         (lambda: rt.laplacian(rt.sin)(1.0), TypeError, "laplacian.*points"),
+        (lambda: rt.laplacian(rt.sum)(X), ValueError, r"laplacian.*per point of \(2, 3\)"),
     ],
 )
 def test_misuse_is_explained(call, error, message):

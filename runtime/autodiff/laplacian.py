@@ -94,6 +94,12 @@ def _linear(node: Node, inputs: list[Carried]) -> Carried:
 class _Laplacian(Recording):
     def within(self, scope: Scope) -> None:
         (x,) = self.inputs
+        for y in self.outputs:
+            if y.ndim < x.ndim - 1:
+                raise ValueError(
+                    f"laplacian: expected a value per point of {x.shape}, got shape {y.shape}; "
+                    "reduce over the last axis only"
+                )
         count = int(x.shape[-1])
         units = [[float(i == axis) for i in range(count)] for axis in range(count)]
         directions = [from_data(unit, x.dtype).to_device(x.device) for unit in units]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
 
-from ..core.graph import Node, ancestors, enable_grad, no_grad
-from ..core.tensor import Tensor, off_tape, resolved, tensor_method
+from ..core.graph import Node, ancestors, current_trace, enable_grad, no_grad
+from ..core.tensor import Tensor, contents, off_tape, resolved, tensor_method
+from ..plugin.registry import ops
 from .batching import vmap
 from .leaves import matching, node_behind, or_zeros, released
 from .reverse import sweep
@@ -102,6 +103,9 @@ def grad(
 
 def _result(g: Any, like: Tensor, create_graph: bool) -> Tensor:
     result = or_zeros(g.applied() if g else None, like)
+    if create_graph and g is not False and not result.requires_grad:
+        # A constant slope, as of relu, has the derivative 0, and asking for that is no mistake.
+        return ops.where(True, result, like)
     # A cotangent that passed through untouched may still be on the tape.
     return result if create_graph or not result.requires_grad else released(off_tape(result))
 
@@ -140,7 +144,18 @@ def backward(
         for x, g in zip(targets.values(), found):
             if g is not False and x is not None and x.requires_grad:
                 term, total = _result(g, x, create_graph), x.grad
+                _check_unbatched(term, x)
                 x.grad = term if total is None else total + term
+
+
+def _check_unbatched(term: Tensor, leaf: Tensor) -> None:
+    node = contents(term)[1]
+    trace: Any = None if node is None else node.trace
+    if trace not in (None, current_trace()) and node_behind(leaf).serial < trace.serial:
+        raise RuntimeError(
+            "backward: inside vmap, a leaf from outside would get one gradient per example; "
+            "return the result of rt.autograd.grad instead"
+        )
 
 
 def _backward(

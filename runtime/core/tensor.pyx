@@ -202,8 +202,9 @@ cdef class Tensor:
     @property
     def is_leaf(self):
         """Whether `backward` stops here, rather than at the tensors that this was computed from."""
-        cdef Node node = self.on_tape().node
-        return node is None or node.leaf or not is_open(node.tape)
+        cdef Tensor tensor = self.on_tape()
+        cdef Node node = tensor.node
+        return node is None or not is_open(node.tape) or (node.leaf and node.owner() is tensor)
 
     def requires_grad_(self, bint requires_grad=True):
         """Make this tensor a leaf of the tape, or no longer one; return it."""

@@ -1,0 +1,9 @@
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.graph import Node
+from ..core.tensor import Tensor
+
+def path_to(outputs: Sequence[Tensor], oldest: int) -> list[Node]: ...
+def tangent_of(node: Node, tangents: tuple[Any, ...]) -> Any: ...
+def push_forward(outputs: Sequence[Tensor], seeds: dict[Node, Any]) -> list[Tensor | None]: ...
