@@ -2,7 +2,8 @@
 
 A derivative rule may make NaNs that a mask removes later, as in the unselected branch of `where`.
 So the NaN of a rule is only noted, and followed through the ops that it passes. It stops the
-program when it comes out in a derivative.
+program when it comes out in a derivative. A rule's infinities are followed in the same way, because
+the infinite slope behind a NaN often belongs to another op.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ class Origin(NamedTuple):
     subject: str
     frames: list[tuple[str, int, str, None]]
 
+    def told(self, event: str) -> str:
+        return f"{self.subject} {event}\n{''.join(traceback.format_list(self.frames))}".rstrip()
+
 
 def _here(subject: str) -> Origin:
     frames = []
@@ -43,9 +47,10 @@ def _here(subject: str) -> Origin:
     return Origin(subject, frames[::-1])
 
 
-def _parts(values: Any) -> list[tuple[Any, Any]]:
-    """The array and the node of each tensor among `values`."""
-    return [contents(x) for x in values if isinstance(x, Tensor)]
+def _parts(values: Any) -> tuple[list[Array], list[Node]]:
+    """The arrays and the nodes of the tensors among `values`."""
+    pairs = [contents(x) for x in values if isinstance(x, Tensor)]
+    return [x for x, _ in pairs if x is not None], [x for _, x in pairs if x is not None]
 
 
 def _plain(value: Any) -> Tensor:
@@ -58,15 +63,12 @@ def _numpy(x: Tensor) -> np.ndarray:
     return np.asarray((x.astype(rt.float32) if x.dtype.is_half else x).to_device("cpu"))
 
 
-def _has_nan(array: Array | None) -> bool:
-    if array is None or array.layout.dtype.kind not in "fc":
-        return False
-    return bool(rt.any(rt.isnan(from_contents(array, None))))
+def _is_special(array: Array) -> bool:
+    return array.layout.dtype.kind in "fc" and not rt.all(rt.isfinite(from_contents(array, None)))
 
 
-def _how_made(op: Op, args: tuple[Any, ...], array: Array) -> str | None:
-    """The call that put a NaN into `array`, or None if it only passed on those it was given."""
-    result = _numpy(from_contents(array, None))
+def _how_made(op: Op, args: tuple[Any, ...], result: np.ndarray) -> str | None:
+    """The call that put a NaN into `result`, or None if it only passed on those it was given."""
     operands, made = [_numpy(_plain(x)) for x in args], np.isnan(result)
     elementwise = op.kind == "elementwise"
     for x in operands:
@@ -87,13 +89,28 @@ def _summary(x: np.ndarray) -> str:
     return f"{x.shape} from {x.min()} to {x.max()}"
 
 
+class _Notes:
+    """A text for each of some arrays, for as long as anything else holds the array."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, tuple[Array, str]] = {}
+
+    def first(self, arrays: Iterable[Array]) -> str | None:
+        return next((self._by_id[id(x)][1] for x in arrays if id(x) in self._by_id), None)
+
+    def add(self, array: Array, text: str) -> None:
+        # Two references are those of the note and of the call that counts.
+        self._by_id = {k: note for k, note in self._by_id.items() if sys.getrefcount(note[0]) > 2}
+        self._by_id[id(array)] = array, text
+
+
 class _Watcher:
     """`replaying` is the origin of a traced op while that is run again, as `vmap` does."""
 
     def __init__(self) -> None:
         self.replaying: Origin | None = None
         self._rule: Origin | None = None
-        self._noted: dict[int, tuple[Array, str]] = {}
+        self._nans, self._infinities = _Notes(), _Notes()  # of rules, and where they began
 
     def differentiating(self, node: Node) -> None:
         """The rule of this node is about to run."""
@@ -101,47 +118,42 @@ class _Watcher:
         article = "a higher derivative" if "derivative of " in subject else "the derivative"
         self._rule = Origin(f"{article} of {subject.rpartition('derivative of ')[2]}", frames)
 
+    def releasing(self, *arrays: Array) -> None:
+        """These values are about to reach the user's code."""
+        if report := self._nans.first(arrays):
+            raise FloatingPointError(report)
+
     def call(self, op: Op, args: tuple[Any, ...], attrs: dict[str, Any], in_rule: bool) -> Any:
         """Run an op. What it does inside, if it is a composite, is not watched."""
         origin = self.replaying or (self._rule if in_rule else None) or _here(op.name)
-        given = _parts(args)
-        reports = [self._noted[id(array)][1] for array, _ in given if id(array) in self._noted]
-        if reports and not in_rule:
-            raise FloatingPointError(reports[0])
-        set_watcher(None)
-        try:
+        given, sources = _parts(args)
+        if not in_rule:
+            self.releasing(*given)
+        with detect_nans(False):
             result = op(*args, **attrs)
-            outputs = _parts(result if isinstance(result, (tuple, list)) else [result])
-            oldest = max([node.serial + 1 for _, node in given if node], default=0)
-            for node in ancestors([node for _, node in outputs if node], oldest):
+            arrays, nodes = _parts(result if isinstance(result, (tuple, list)) else [result])
+            for node in ancestors(nodes, max([x.serial + 1 for x in sources], default=0)):
                 node.origin = node.origin or origin
-            for array in [array for array, _ in outputs if _has_nan(array)]:
-                report = reports[0] if reports else _report(origin, _how_made(op, args, array))
-                if report and not in_rule:
-                    raise FloatingPointError(report)
-                if report:
-                    self._note(array, report)
-        finally:
-            set_watcher(self)
+            for array in filter(_is_special, arrays):
+                self._examine(op, args, array, origin, in_rule)
         return result
 
-    def _note(self, array: Array, report: str) -> None:
-        # An array that only its note holds, and the call that counts, can reach no result.
-        noted = self._noted.items()
-        self._noted = {key: note for key, note in noted if sys.getrefcount(note[0]) > 2}
-        self._noted[id(array)] = array, report
-
-    def releasing(self, array: Array | None) -> None:
-        """A transform or the tape is about to hand this value to the user."""
-        if id(array) in self._noted:
-            raise FloatingPointError(self._noted[id(array)][1])
-
-
-def _report(origin: Origin, call: str | None) -> str | None:
-    if call is None:
-        return None
-    lines = "".join(traceback.format_list(origin.frames))
-    return f"{origin.subject} made a NaN, in {call}\n{lines.rstrip()}"
+    def _examine(
+        self, op: Op, args: tuple[Any, ...], array: Array, origin: Origin, in_rule: bool
+    ) -> None:
+        given, result = _parts(args)[0], _numpy(from_contents(array, None))
+        cause = self._infinities.first(given)
+        if in_rule and np.isinf(result).any():
+            self._infinities.add(array, cause or origin.told("is infinite"))
+        if not np.isnan(result).any():
+            return
+        report = self._nans.first(given)
+        if report is None and (call := _how_made(op, args, result)):
+            report = origin.told(f"made a NaN, in {call}") + (f"\nand {cause}" if cause else "")
+        if report is not None:
+            self._nans.add(array, report)
+            if not in_rule:
+                self.releasing(array)
 
 
 @contextlib.contextmanager

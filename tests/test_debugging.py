@@ -85,9 +85,7 @@ def test_a_forward_nan_shows_its_op_and_line(way):
 def test_a_nan_in_a_derivative_shows_the_forward_line(way):
     message = report(DERIVATIVES[way](length), rt.asarray(X))
     assert re.match(r"(the|a higher) derivative of (sqrt|multiply) made a NaN", message)
-    assert re.search(
-        r"in length\n    (square = x \* x|root = rt.sqrt\(square\)  # blamed)$", message
-    )
+    assert message.endswith("in length\n    root = rt.sqrt(square)  # blamed")
 
 
 @pytest.mark.parametrize("way", DERIVATIVES)
@@ -104,6 +102,11 @@ def test_the_nan_that_comes_out_is_blamed_and_not_an_earlier_masked_one():
         return rt.sum(harmful + rt.where(x > 0, rt.sqrt(x * x), 0))
 
     assert report(rt.grad(f), X).startswith("the derivative of asin made")
+
+
+def test_a_rule_that_would_be_fused_is_watched_too():
+    gradient, x = rt.grad(lambda x: rt.sum(0 * rt.asin(x))), rt.ones(1 << 19)
+    assert report(gradient, x).startswith("the derivative of asin made")
 
 
 def test_a_second_derivative_is_told_from_the_first():

@@ -1,5 +1,7 @@
 """First-order optimisers against their published formulas in NumPy; schedules and clipping."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -94,6 +96,29 @@ def test_steps_on_the_tape_follow_the_formula(wrap, name, formula, settings):
     assert_allclose(flat(params), formula(**settings), rtol=1e-12)
     assert all(x.is_leaf and x.requires_grad for x in leaves)
     assert getattr(step, "trace_count", 1) == 1
+
+
+def test_a_compiled_method_sees_a_new_rate_and_a_restored_state():
+    class Model:
+        def __init__(self):
+            self.w, self.lr = rt.zeros(()).requires_grad_(), rt.asarray(1.0)
+            self.optimizer = optim.SGD([self.w], self.lr, momentum=0.5)
+
+        @rt.jit
+        def step(self):
+            self.optimizer.zero_grad()
+            (-self.w).backward()
+            self.optimizer.step()
+
+    model = Model()
+    fresh = copy.deepcopy(model.optimizer.state)
+    model.step()
+    model.lr *= 2
+    model.step()
+    assert model.w.item() == 1 + 2 * 1.5
+    model.optimizer.state = fresh
+    model.step()
+    assert model.w.item() == 4 + 2 * 1
 
 
 def test_a_leaf_without_a_gradient_is_left_alone():

@@ -27,6 +27,7 @@ from .line_search import Trial, strong_wolfe
 NOISE = 1000  # how far rounding may move a loss, in units of its last place
 PATIENCE = 20  # steps without a new lowest loss, after which only noise is being followed
 
+Reason = Literal["gradient", "stalled", "steps", "callback"]
 Evaluate = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
@@ -38,18 +39,19 @@ class Result(NamedTuple):
     loss: float
     steps: int
     evaluations: int
-    reason: Literal["gradient", "stalled", "steps", "callback"]
+    reason: Reason
     state: State
 
 
 def empty_state(x: Tensor, history: int) -> State:
     in_range("lbfgs", 1, history=history)
+    zero = rt.zeros((), x.dtype, device=x.device)  # broadcast, it takes no memory until written
     return {
         "pairs": rt.asarray(0),
         "scale": rt.asarray(1.0),
-        "moves": rt.zeros((history, x.size), x.dtype, device=x.device),
-        "changes": rt.zeros((history, x.size), x.dtype, device=x.device),
-        "inverse": rt.zeros((history, history), x.dtype, device=x.device),
+        "moves": rt.broadcast_to(zero, (history, x.size)),
+        "changes": rt.broadcast_to(zero, (history, x.size)),
+        "inverse": rt.broadcast_to(zero, (history, history)),
     }
 
 
@@ -103,10 +105,8 @@ class _Descent:
             return True
         # Without a history nothing tells the scale, so the first trial moves by a unit length.
         direction = self.gradient / -rt.max(rt.abs(self.gradient))
-        kept, self.curvature = (
-            self.curvature,
-            _Curvature(empty_state(self.x, len(self.curvature.moves))),
-        )
+        kept = self.curvature
+        self.curvature = _Curvature(empty_state(self.x, len(kept.moves)))
         if self.search(direction * _dot(direction, direction) ** -0.5):
             return True
         self.curvature = kept
@@ -143,7 +143,8 @@ def descend(
             f"lbfgs: the state is for {state['moves'].shape[1]} numbers of {state['moves'].dtype}, "
             f"and the parameters are {x.size} of {x.dtype}"
         )
-    descent, taken, reason = _Descent(evaluate, x, state), 0, None
+    descent, taken = _Descent(evaluate, x, state), 0
+    reason: Reason | None = None
     if not math.isfinite(descent.loss + float(rt.max(rt.abs(descent.gradient)))):
         raise FloatingPointError(
             f"lbfgs: the loss ({descent.loss}) and its gradient must be finite at the start; "
