@@ -14,6 +14,7 @@ from runtime.plugin import (
     Tensor,
     as_tensor,
     assign,
+    has_value,
     hookimpl,
     ops_in,
     public_composite,
@@ -150,6 +151,10 @@ def _follow(name: str, running: Any, observed: Tensor, momentum: Any) -> None:
     """Move a running statistic towards what was observed, averaged over examples."""
     if not isinstance(running, Tensor):
         raise TypeError(f"{name}: running statistics are updated, so they must be tensors")
+    if has_value(running) and not has_value(observed):
+        raise ValueError(
+            f"{name}: under vmap, all examples would update the same running statistics; pass None"
+        )
     observed = rt.mean(observed.detach(), 0).reshape(running.shape)
     assign(running, ((1 - momentum) * running.detach() + momentum * observed).astype(running.dtype))
 

@@ -1,4 +1,4 @@
-"""Inputs at which other frameworks' users met wrong values, by `grad`, the tape and `jit`.
+"""Inputs at which other frameworks' users met wrong values, in every mode.
 
 A case of order k repeats k times: take the gradient of the sum. There is no absolute tolerance, so
 an expected 0 must be 0. The cases are model-written; each in the data file gives its reason, and
@@ -197,6 +197,12 @@ def by_jit(f, x, order):
     return by_grad(f, x, order, rt.jit)
 
 
+def by_jacfwd(f, x, order):
+    for _ in range(order):
+        f = rt.jacfwd(lambda x, f=f: rt.sum(f(x)))
+    return f(x)
+
+
 def by_tape(f, x, order):
     y = f(x.requires_grad_(order > 0))
     for _ in range(order):
@@ -206,7 +212,7 @@ def by_tape(f, x, order):
     return y.detach()
 
 
-@pytest.mark.parametrize("run", [by_grad, by_tape, by_jit])
+@pytest.mark.parametrize("run", [by_grad, by_tape, by_jit, by_jacfwd])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_hard_case(case, run):
     inputs = {name: rt.asarray(numbers(x), case["dtype"]) for name, x in case["inputs"].items()}

@@ -44,6 +44,13 @@ def test_batch_norm_updates_and_then_uses_its_running_statistics(wrap):
     assert_allclose(rt.nn.batch_norm(IMAGES, mean, variance, WEIGHT, np.ones(3)), want)
 
 
+def test_vmap_refuses_to_update_shared_running_statistics():
+    mean, variance = rt.zeros(5), rt.ones(5)
+    with pytest.raises(ValueError, match="under vmap"):
+        rt.vmap(lambda x: rt.nn.batch_norm(x, mean, variance, training=True))(IMAGES)
+    assert mean.tolist() == [0] * 5
+
+
 def test_instance_norm_averages_its_statistics_over_examples():
     mean, variance = rt.zeros(3), rt.ones(3)
     rt.nn.instance_norm(IMAGES, mean, variance, momentum=1)

@@ -1,6 +1,7 @@
 """Writes docs/ops.md from the namespaces and the registry: `make docs`."""
 
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,9 +48,9 @@ def functions(namespace: str) -> Iterator[str]:
 
 def row(op: Op) -> str:
     name, _, kind, dtypes, _ = described(op)
-    summary = " ".join(inspect.cleandoc(op.__doc__ or "").split("\n\n")[0].split())
-    for special in "*|<":
-        summary = summary.replace(special, f"\\{special}")
+    doc = op.__doc__ or f"The op behind `rt.{name}`."
+    summary = " ".join(inspect.cleandoc(doc).split("\n\n")[0].split())
+    summary = re.sub(r"[*|<](?=[^`]*(?:`[^`]*`[^`]*)*$)", r"\\\g<0>", summary)  # outside code
     return f"| `{name}` | {kind} | {dtypes} | {summary} |"
 
 
