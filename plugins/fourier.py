@@ -69,6 +69,12 @@ def _real_dtype(dtype: DType) -> DType:
     return rt.float32 if dtype is rt.complex64 else rt.float64
 
 
+def _inverse_real_kernel(x: Any, n: int, axis: int, norm: Any) -> Any:
+    if not x.shape[axis]:  # NumPy would return uninitialised memory
+        x = np.zeros((*x.shape[:axis], 1, *x.shape[axis:][1:]), x.dtype)
+    return np.fft.irfft(x, n, axis, norm)
+
+
 def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
     def spec(x: Spec, n: Any, axis: int, norm: str) -> Spec:
         require(n >= 1, "expected at least 1 point, got {}", n)
@@ -92,7 +98,7 @@ def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
 
     return linear(
         name,
-        getattr(np.fft, name),
+        _inverse_real_kernel if name == "irfft" else getattr(np.fft, name),
         spec,
         [transpose],
         batch="leading",
@@ -176,11 +182,15 @@ def _over_axes(name: str, last: Op, others: Op) -> Op:
             x = _along(op, x, n, axis, norm)
         return x if steps else snapshot(x)
 
+    def reference(x: Any, **attrs: Any) -> Any:
+        result = getattr(np.fft, name)(x, **attrs)
+        return result if x.size else np.zeros_like(result)
+
     return composite(
         name,
         function,
         dtypes=FLOATS if last is _rfft else None,
-        reference=getattr(np.fft, name),
+        reference=reference,
         cases=[Case((3, 2, 4), s=(4, 3), axes=(-1, -3), norm="ortho")],
         doc=f"`rt.fft.{name}`, one axis at a time.",
     )

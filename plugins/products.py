@@ -160,7 +160,7 @@ def _sum_of_products(a: Tensor, b: Tensor, axis: int) -> Tensor:
 _vecdot = composite(
     "vecdot",
     _sum_of_products,
-    reference=lambda a, b, axis: np.linalg.vecdot(a, b, axis=axis),
+    reference=np.linalg.vecdot,
     cases=[Case((2, 3), (3,), axis=-1), Case((2, 3, 1), (3, 4), axis=-2)],
 )
 

@@ -98,6 +98,10 @@ def test_the_gradient_of_parsevals_sum():
     assert_allclose(slope, 2 * WAVE)
 
 
+def test_an_empty_spectrum_is_padded_with_zeros():
+    assert rt.fft.irfft(rt.zeros((2, 0), rt.complex128), 3).tolist() == [[0, 0, 0]] * 2
+
+
 def test_einsum_does_not_build_the_outer_product():
     x = rt.ones(200_000)
     assert rt.einsum("i,j,i,j", x, x, x, x).item() == 4e10
