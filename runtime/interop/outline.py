@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import dataclasses
 import inspect
 import sys
@@ -76,8 +77,9 @@ def shaped_like(stored: Any, like: Any, path: Path = ()) -> Any:
     parts = {key: shaped_like(found[key], child, (*path, key)) for key, child in wanted.items()}
     if _is_record(like):
         return _record(type(like), parts.items())
-    if trees.tree_is_leaf(like):  # a subclass of dict, which optree does not know
-        return type(like)(parts)
+    if isinstance(like, dict):
+        (mapping := copy.copy(like)).update(parts)
+        return mapping
     _, metadata, keys, rebuild = trees.tree_flatten_one_level(like)
     return rebuild(metadata, parts.values() if isinstance(like, tuple) else map(parts.get, keys))
 
