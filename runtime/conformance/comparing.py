@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import as_dtype
-
 Array = np.ndarray[Any, Any]
 
 EPSILON = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "complex64": 2.0**-23}
@@ -100,9 +98,7 @@ def expect_same(what: str, expected: Sequence[Any], actual: Sequence[Any], floor
     count = 0
     for first, second in zip(map(np.asarray, expected), map(np.asarray, actual)):
         if first.dtype != second.dtype:
-            raise Mismatch(
-                f"{what} has the wrong dtype", *map(as_dtype, (first.dtype, second.dtype))
-            )
+            raise Mismatch(f"{what} has the wrong dtype", first.dtype, second.dtype)
         tolerance = rounding(first, epsilon(first), False) + floor if is_inexact(first) else 0
         count += expect(what, first, second, tolerance)
     return count

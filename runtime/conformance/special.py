@@ -108,7 +108,8 @@ def _is_bounded(near: Array, far: Array) -> Array:
 
 def _no_nan(subject: Subject, sample: Sample, position: int) -> int:
     """Between slopes that stay bounded, be it at a kink, the slope must be a number."""
-    x, bounded = sample.operands[position], True
+    x = sample.operands[position]
+    bounded = np.ones(x.shape, bool)
     steps = (1e-12, 1e-6) if epsilon(x) == DOUBLE else (1e-6, 1e-3)
     for sign in (1, -1):
         sides = []

@@ -171,16 +171,14 @@ class Subject:
             if form and not callable(form):
                 return len(form)
         op = self.op
-        function = op.function or getattr(op.kernel, "function", None)
+        function: Any = op.function or getattr(op.kernel, "function", None)
         if isinstance(function, np.ufunc):
             return function.nin
         if op.function is None and op.shape_rule and not inspect.isfunction(function):
             function = op.shape_rule
-        return sum(
-            2 if p.kind is p.VAR_POSITIONAL else p.default is p.empty
-            for p in inspect.signature(function).parameters.values()
-            if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)
-        )
+        parameters = inspect.signature(function).parameters.values()
+        required = [p for p in parameters if p.kind < p.KEYWORD_ONLY and p.default is p.empty]
+        return len(required) + any(p.kind is p.VAR_POSITIONAL for p in required)
 
     def _acts_pointwise(self, case: Case) -> bool:
         """Whether an op of another kind broadcasts, and maps each element on its own."""
