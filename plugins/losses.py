@@ -207,9 +207,9 @@ def kl_div(
             terms = _times_log(rt.exp(y), rt.ops.gap(y, x))
         else:
             terms = rt.special.xlogy(y, y) - _times_log(y, x)
-        return terms / x.shape[0] if per_example and x.ndim else terms
+        return rt.sum(terms, axis=tuple(range(1, x.ndim))) if per_example else terms
 
-    return _loss("kl_div", losses, input, target, "sum" if per_example else reduction)
+    return _loss("kl_div", losses, input, target, "mean" if per_example else reduction)
 
 
 def _class_loss(

@@ -158,6 +158,16 @@ faulty(
     ),
 )
 faulty(
+    "shapes",
+    custom(
+        "empty_product_is_zero",
+        lambda x: x.prod() * bool(x.size),
+        lambda x: Spec((), x.dtype),
+        reference=np.prod,
+        dtypes=REALS,
+    ),
+)
+faulty(
     "layouts",
     custom(
         "ignores_strides",

@@ -119,6 +119,13 @@ def test_a_kernel_cannot_change_its_input_or_an_earlier_result():
     assert (x.tolist(), first.tolist()) == ([1, 2], [2, 3])
 
 
+def test_a_ufunc_is_fused_with_its_neighbours():
+    op, x = elementwise("outsider", np.spacing), np.linspace(1, 2, LARGE)
+    program = rt.trace(lambda x: op(2 * x) * x, rt.Spec((None,), "float64"))
+    np.testing.assert_array_equal(program(x), np.spacing(2 * x) * x)
+    assert "1 fused stretch(es) of 3 op(s)" in str(program)
+
+
 def test_attributes_several_outputs_and_many_inputs():
     def kernel(*xs, scale):
         return scale * sum(xs), np.prod(xs, 0)

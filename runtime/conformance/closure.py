@@ -11,7 +11,7 @@ import runtime as rt
 from ..core.graph import Scope
 from .checks import over
 from .comparing import Mismatch, epsilon, expect_same, is_inexact
-from .derivatives import Linearised, finite_part, real_samples
+from .derivatives import Linearised, finite_part, main_samples
 from .samples import Sample
 from .subject import Subject
 
@@ -21,7 +21,7 @@ MOST_NODES = 100_000
 
 
 def _closure_samples(subject: Subject) -> Iterator[Sample]:
-    for sample in real_samples(subject)[:3]:
+    for sample in main_samples(subject)[:3]:
         if sample.pointwise:
             sample = finite_part(subject, sample)
             if not sample.size:

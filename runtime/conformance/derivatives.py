@@ -58,6 +58,12 @@ def real_samples(subject: Subject) -> list[Sample]:
     return subject.differentiable("f")
 
 
+def main_samples(subject: Subject) -> list[Sample]:
+    """The real samples; of an op that takes only complex input, the complex ones."""
+    takes_reals = any(subject.of_kind("f")) or not any(subject.of_kind("c"))
+    return subject.differentiable("f" if takes_reals else "c")
+
+
 def inexact_samples(subject: Subject) -> Iterator[Sample]:
     """The real samples, and the complex ones unless the op's rules refuse those."""
     for sample in subject.differentiable("fc"):
@@ -76,14 +82,14 @@ def _refusal(subject: Subject, sample: Sample) -> str | None:
 
 
 def _orders_left_out(subject: Subject) -> str:
-    lines = [Line.through(subject, sample) for sample in real_samples(subject)]
+    lines = [Line.through(subject, sample) for sample in main_samples(subject)]
     for order in range(1, ORDERS + 1):
         if not any(line.known(order).any() for line in lines):
             return f"its reference is too noisy to give a derivative of order {order}"
     return ""
 
 
-@over(real_samples, essential=True, remark=_orders_left_out)
+@over(main_samples, essential=True, remark=_orders_left_out)
 def derivatives(subject: Subject, sample: Sample) -> int:
     line = Line.through(subject, sample)
     count = sum(expect_modes(axis, ["F", "R"]) for axis in line.axes())
@@ -104,7 +110,7 @@ def jet(subject: Subject, sample: Sample) -> int:
     return sum(line.expect(f"order {k} (rt.jet)", k, term) for k, term in enumerate(terms, 1))
 
 
-@over(real_samples)
+@over(main_samples)
 def laplacian(subject: Subject, sample: Sample) -> int:
     line = Line.through(subject, sample)
     points = rt.zeros((*line.origin.shape, 2), line.origin.dtype)
@@ -183,7 +189,7 @@ def _only(values: Sequence[Any], chosen: Sequence[int], rest: Function) -> list[
     return [x if i in chosen else rest(x) for i, x in enumerate(values)]
 
 
-@over(real_samples)
+@over(main_samples)
 def subsets(subject: Subject, sample: Sample) -> int:
     sample = finite_part(subject, sample)
     at = Linearised(subject, sample)

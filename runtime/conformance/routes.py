@@ -12,7 +12,7 @@ import runtime as rt
 
 from .comparing import Skip, epsilon
 from .samples import Sample
-from .subject import Subject, kind_of
+from .subject import Subject
 
 MOST_PATTERNS = 64
 
@@ -31,7 +31,7 @@ def of_arrays(subject: Subject, sample: Sample) -> Callable[..., list[Any]]:
 def with_derivatives(subject: Subject, sample: Sample) -> Callable[..., list[Any]]:
     """As `of_arrays`, followed by a derivative in each mode. It suits any sizes."""
     function = of_arrays(subject, sample)
-    if kind_of(sample) != "f" or not subject.has_derivative(sample):
+    if not subject.has_derivative(sample):
         return function
     arrays = [i for i, x in enumerate(sample.operands) if isinstance(x, np.ndarray)]
     varying = [arrays.index(i) for i in subject.varying(sample)]

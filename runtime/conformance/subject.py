@@ -103,6 +103,14 @@ class Subject:
                     raise Skip("the size of its result depends on the data") from None
                 raise
 
+    @cached_property
+    def sizes_depend_on_data(self) -> bool:
+        try:
+            self.infer(self.samples[0])
+        except Skip:
+            return True
+        return False
+
     def sample(self, case: Case, dtypes: Signature | DType, pointwise: bool = False) -> Sample:
         count = len(case.operands)
         domains: Any = [self.domain] * count if np.ndim(self.domain) == 1 else list(self.domain)
@@ -161,7 +169,9 @@ class Subject:
     def defines(self, sample: Sample) -> bool:
         """Whether the shape rule and the reference both take `sample`, so that the op must."""
         try:
-            return bool(self.infer(sample) and self.truth(sample))
+            with contextlib.suppress(Skip):
+                self.infer(sample)
+            return bool(self.truth(sample))
         except Exception:
             return False
 

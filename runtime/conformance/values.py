@@ -111,6 +111,8 @@ def _is_owed(subject: Subject, sample: Sample) -> bool:
     if not subject.defines(sample):
         return False
     if not any(sample.shapes):
+        if subject.sizes_depend_on_data:
+            return subject.accepts(sample)
         return [y.shape for y in subject.infer(sample)] == [y.shape for y in subject.truth(sample)]
     has_indices = any(x.dtype.kind in "iu" for x in sample.arrays) and kind_of(sample) != "i"
     return not (has_indices and any(0 in x for x in sample.shapes)) or subject.accepts(sample)
@@ -118,11 +120,11 @@ def _is_owed(subject: Subject, sample: Sample) -> bool:
 
 @over(_shape_samples)
 def shapes(subject: Subject, sample: Sample) -> int:
-    inferred, actual = subject.infer(sample), subject.run(sample)
+    actual = subject.run(sample)
     real = [rt.Spec(y.shape, as_dtype(y.dtype)) for y in actual]
-    if inferred != real:
+    if not subject.sizes_depend_on_data and (inferred := subject.infer(sample)) != real:
         raise Mismatch("the inferred shape or dtype is not the real one", real, inferred)
-    if not any(sample is known for known in subject.samples) and sample.size:
+    if not any(sample is known for known in subject.samples):
         _reshaped_value(subject, sample, actual)
     if kind_of(sample) == "f" and subject.has_derivative(sample):
         inputs = [sample.operands[i] for i in subject.varying(sample)]
@@ -137,6 +139,8 @@ def shapes(subject: Subject, sample: Sample) -> int:
 def _reshaped_value(subject: Subject, sample: Sample, actual: list[Array]) -> None:
     if not sample.pointwise:
         _value(subject, sample)
+        return
+    if not actual[0].size:
         return
     # A pointwise reference need only take vectors of one length.
     spread = sample.having([x.ravel() for x in np.broadcast_arrays(*sample.operands)])
