@@ -119,6 +119,16 @@ cdef int accumulate(Entry source, Node node, tuple operands, Cotangent g) except
     return 0
 
 
+cdef inline bint is_plain_sum(Node node) except -1:
+    """Whether this adds operands of its own shape and dtype, each of which gets its cotangent as it is."""
+    if (<Record>node.op).arithmetic is None or (<Record>node.op).arithmetic != "+":
+        return False
+    for parent in node.inputs:
+        if (<Node>parent).shape is not node.shape or (<Node>parent).dtype is not node.dtype:
+            return False
+    return True
+
+
 cdef int step(Entry entry, object g, bint spare, bint free, bint tape) except -1:
     """Pass a node's cotangent on to its inputs. `spare` says that no one else holds it."""
     cdef Node node = entry.node
@@ -130,6 +140,11 @@ cdef int step(Entry entry, object g, bint spare, bint free, bint tape) except -1
         return 0
     if node.kind != APPLY:
         return give(source, g if source.wants_mask or g.mask is None else cotangent(g.applied(), None, True))
+    if is_plain_sum(node) and (<Cotangent>g).mask is None:
+        for source in entry.inputs:
+            if source is not None:
+                give(source, g)
+        return 0
     if node.freed:
         raise RuntimeError(
             f"{node.op.name}: this part of the graph was freed by an earlier backward pass; "

@@ -19,6 +19,8 @@ Tensors = Tensor | Sequence[Tensor]
 
 
 def _tensors(values: Any, what: str) -> list[Tensor]:
+    if type(values) is Tensor:
+        return [resolved(values)]
     several = isinstance(values, (tuple, list, Iterator, ValuesView))
     found = list(values) if several else [values]
     for value in found:
