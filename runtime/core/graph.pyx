@@ -77,9 +77,6 @@ cpdef Scope current_trace():
     return None if trace == NULL else <Scope>trace
 
 
-cdef enum:
-    DEEPEST_TEARDOWN = 40
-
 def current_watcher():
     """What this thread's ops are handed to while `rt.detect_nans` is on, or None."""
     cdef PyObject* watcher = thread_state().watcher
@@ -93,6 +90,9 @@ def set_watcher(watcher):
     Py_XINCREF(state.watcher)
     Py_XDECREF(former)
 
+
+cdef enum:
+    DEEPEST_TEARDOWN = 40
 
 cdef list doomed = []
 cdef int teardown_depth = 0
