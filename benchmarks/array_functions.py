@@ -53,8 +53,8 @@ def microseconds(statement: str, names: dict[str, Any]) -> float:
 
 
 def with_gradient(statement: str) -> str | None:
-    """A statement that differentiates the sum of an expression by v or m, if it has a derivative."""
-    names = variables(rt, 2, "float64")
+    """What differentiates the sum of an expression by v or m, if it has a derivative."""
+    names = variables(rt, 4, "float64")
     name = "v" if "v" in compile(statement, "", "exec").co_names else "m"
     result = (
         None

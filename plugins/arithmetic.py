@@ -12,7 +12,7 @@ __all__ = ["add", "divide", "lerp", "multiply", "negative", "positive", "subtrac
 
 _native = NativeLibrary("runtime_plugins.native.arithmetic")
 
-add = elementwise("add", [_native.add, np.add], [1, 1], arithmetic="+", doc="x + y.")
+add: Op = elementwise("add", [_native.add, np.add], [1, 1], arithmetic="+", doc="x + y.")
 subtract = elementwise(
     "subtract",
     [_native.subtract, np.subtract],

@@ -146,7 +146,7 @@ def scatter_min(x: Any, /, axis: int, index: Any, source: Any) -> Tensor:
 
 
 def _index_add_reference(x: Any, index: Any, source: Any, axis: int) -> Any:
-    np.add.at(x, (*[slice(None)] * (axis % x.ndim), index), source)
+    np.add.at(np.moveaxis(x, axis, 0), index, np.moveaxis(source, axis, 0))
     return x
 
 
@@ -281,9 +281,9 @@ def segment_min(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Ten
     return _segments("segment_min", "min", data, segment_ids, num_segments)
 
 
-def _tally_kernel(ids: Any, *weights: Any, least: int) -> Any:
+def _tally_kernel(ids: Any, weights: Any = None, *, least: int) -> Any:
     try:
-        return np.bincount(ids, *weights, minlength=least)
+        return np.bincount(ids, weights, least)
     except ValueError:
         lookups.check_range("bincount", ids, np.iinfo(np.int64).max, wrap=False)
         raise

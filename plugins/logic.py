@@ -27,8 +27,8 @@ def _bitwise(name: str, on_bools: str, ufunc: np.ufunc, doc: str) -> Op:
     return elementwise(name, loops, domain=(-100, 100), reference=ufunc, doc=doc)
 
 
-logical_and = _logical(np.logical_and, "Whether both x and y are nonzero.")
-logical_or = _logical(np.logical_or, "Whether x or y is nonzero.")
+logical_and: Op = _logical(np.logical_and, "Whether both x and y are nonzero.")
+logical_or: Op = _logical(np.logical_or, "Whether x or y is nonzero.")
 logical_xor = _logical(np.logical_xor, "Whether exactly one of x and y is nonzero.")
 logical_not = _logical(np.logical_not, "Whether x is zero.")
 bitwise_and = _bitwise("bitwise_and", "logical_and", np.bitwise_and, "x & y.")

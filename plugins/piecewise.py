@@ -113,8 +113,8 @@ def _extreme(ufunc: np.ufunc, wins: Callable[[Tensor, Tensor], Tensor], loops: A
     )
 
 
-maximum = _extreme(np.maximum, _not_below, _native.maximum, "The larger, or NaN if either is.")
-minimum = _extreme(
+maximum: Op = _extreme(np.maximum, _not_below, _native.maximum, "The larger, or NaN if either is.")
+minimum: Op = _extreme(
     np.minimum, lambda x, y: _not_below(y, x), _native.minimum, "The smaller, or NaN if either is."
 )
 fmax: Op = _extreme(

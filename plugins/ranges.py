@@ -67,7 +67,7 @@ def arange(
     start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> Tensor:
     """The values from `start` up to, but without, `stop`. Given one number, from 0 up to that."""
-    given = (0, start, step) if stop is None else (start, stop, step)
+    given: tuple[Any, ...] = (0, start, step) if stop is None else (start, stop, step)
     start, stop, step = given = tuple([x.item() if hasattr(x, "item") else x for x in given])
     if not all(isinstance(x, (int, float, Size)) for x in given):
         raise TypeError(f"arange: expected real numbers, got {given}")

@@ -81,7 +81,8 @@ def roll(x: Any, /, shift: Any, axis: Axes = None) -> Tensor:
 
 def _repeated(x: Tensor, counts: list[Any], each_element: bool) -> Tensor:
     """Along each axis, every element or else the whole axis, that many times."""
-    narrow, wide = [], []
+    narrow: list[Any] = []
+    wide: list[Any] = []
     for size, count in zip(x.shape, counts):
         if is_known(count, 1):
             narrow, wide = [*narrow, size], [*wide, size]

@@ -116,7 +116,8 @@ def nonzero(x: Any, /) -> tuple[Tensor, ...]:
     x = as_tensor(x)
     if not x.ndim:
         raise ValueError("nonzero: expected at least one axis, got shape ()")
-    return _nonzero(x) if x.ndim > 1 else (_nonzero(x),)
+    found: Any = _nonzero(x)
+    return found if x.ndim > 1 else (found,)
 
 
 def argwhere(x: Any, /) -> Tensor:

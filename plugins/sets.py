@@ -30,7 +30,7 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Tensor
 
 
-def _unique_kernel(x: Any, indices: bool, inverse: bool, counts: bool, equal_nan: bool) -> Any:
+def _unique_kernel(x: Any, indices: Any, inverse: Any, counts: Any, equal_nan: bool) -> Any:
     return np.unique(x, indices, inverse, counts, equal_nan=equal_nan)
 
 

@@ -63,11 +63,15 @@ def _sort_kernel(x: Any, axis: int) -> Any:
     return result
 
 
+def _sort_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
+    return rt.take_along_axis(t, _order(x, axis), axis)
+
+
 _sort = custom(
     "sort",
     _sort_kernel,
     spec_along,
-    jvp=[lambda t, x, out, axis: rt.take_along_axis(t, _order(x, axis), axis)],
+    jvp=[_sort_jvp],
     batch="leading",
     cases=[Case((6,), axis=-1), Case((2, 3, 4), axis=-2)],
     doc="x in ascending order along `axis`.",
