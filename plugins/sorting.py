@@ -110,7 +110,7 @@ def _ranked_spec(x: Spec, ranks: tuple[Any, ...]) -> Spec:
 
 
 def _ranked_jvp(t: Tensor, x: Tensor, out: Tensor, ranks: tuple[Any, ...]) -> Tensor:
-    return rt.take_along_axis(t, _order(x, -1)[..., list(ranks)])
+    return rt.take_along_axis(t, _argpartition(x, axis=-1, rank=ranks)[..., list(ranks)])
 
 
 order_statistics = custom(
@@ -125,7 +125,7 @@ order_statistics = custom(
 )
 
 
-def _select_kernel(x: Any, axis: int, rank: int) -> Any:
+def _select_kernel(x: Any, axis: int, rank: int | tuple[int, ...]) -> Any:
     return x.argpartition(rank, axis) if x.shape[axis] else np.zeros_like(x, np.int64)
 
 
@@ -136,7 +136,7 @@ _argpartition = custom(
     differentiable=False,
     batch="leading",
     cases=[Case((2,), axis=-1, rank=0), Case((2, 3, 4), axis=-2, rank=1)],
-    doc="Indices that put the element of that `rank` in its place, between smaller and larger.",
+    doc="Indices that put the element of each `rank` in its place, between smaller and larger.",
 )
 
 

@@ -174,9 +174,11 @@ def test_assignments_write_in_place():
         return np.asarray(x).ctypes.data
 
     x, rows = rt.zeros((500, 500)), rt.asarray([4, 2])
+    x[0] = x[1]  # this one copies, and from then on small parts are copied out instead
     start = address()
     for i in range(4):
-        x[i, i] = 1.0
+        column = x[:, i]
+        x[i, i] = column[0]
         x[i] = x[i + 1]
         x[i, 2:] += 1
         x[rows] = 2.0

@@ -12,6 +12,7 @@ cdef class Array:
     cdef readonly object base
     cdef int64_t capacity
     cdef readonly bint shared
+    cdef bint contested  # it is the copy that an update made because the original had other holders
     cdef double small[8]
 
     cpdef Array view(self, int64_t offset, Layout layout)

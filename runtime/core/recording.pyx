@@ -43,17 +43,9 @@ cdef inline void connect(Node node, tuple parents, bint taping) noexcept:
             node.inherit(parent, taping)
 
 
-cdef inline bint pins_much(Array array) noexcept:
-    """Whether this is a small view of a large buffer. Saved, it would make each update copy the whole."""
-    return (
-        type(array.base) is Array and array.layout.size < (<Array>array.base).layout.size // 16
-        and array.layout.device == "cpu"
-    )
-
-
 cdef inline int save(Node node, Array array) except -1:
     if node.array is None:
-        node.array = copied(array) if array.shared or pins_much(array) else array
+        node.array = copied(array) if array.shared else array
     node.readers += 1
     return 0
 

@@ -8,6 +8,7 @@ from .array cimport Array, empty
 from .layout cimport MAX_RANK, Layout
 from .plans cimport Plan, copied
 from .threads cimport parallel, start_workers
+from .windows cimport copied_for_update
 
 ctypedef int (*routine)(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil
 
@@ -43,7 +44,8 @@ cdef class RoutinePlan(Plan):
             self.sizes[i] = size
 
     cpdef object run(self, tuple arrays, dict attrs):
-        return self.write(arrays, attrs, copied(arrays[0]) if self.updates else empty(self.layout))
+        result = copied_for_update(arrays[0]) if self.updates else empty(self.layout)
+        return self.write(arrays, attrs, result)
 
     cdef object run_reusing(self, tuple arrays, dict attrs):
         cdef Array first = arrays[0]

@@ -29,8 +29,6 @@ cdef extern from "Python.h":
     Py_ssize_t clamped "PyNumber_AsSsize_t"(object, PyObject*) except? -1
 
 cdef enum:
-    # A part this small is copied out of a much larger array, which can then be updated in place.
-    COPIED_BYTES = 2048
     MUCH_LARGER = 16
     MOST_STEPS = 16
 
@@ -156,9 +154,6 @@ def write_window(Operation write not None, Tensor x not None, key, value):
         update = (<Tensor>value).array
         if update is None or update.layout.shape != shape:
             return None
-        if update.base is x.array and whole.device == "cpu":
-            # As in x[i] = x[j]: without the view, x need not be copied.
-            (<Tensor>value).array = update = copied(update)
     elif whole.device == "cpu" and (
         type(value) is float and whole.dtype.category == dtypes.REAL
         or type(value) is int and whole.dtype.category != dtypes.BOOLEAN
@@ -170,6 +165,12 @@ def write_window(Operation write not None, Tensor x not None, key, value):
     else:
         return None
     return write.call_reusing((x, value), {"index": index})
+
+
+cdef Array copied_for_update(Array array):
+    cdef Array result = copied(array)
+    result.contested = array.layout.contiguous
+    return result
 
 
 cdef class GeneralPlan(Plan):
@@ -202,13 +203,10 @@ cdef class WindowPlan(GeneralPlan):
         ):
             shape, strides = as_tuple(window.sizes, window.rank), as_tuple(window.strides, window.rank)
             part = self.latest = make_layout(whole.dtype, shape, strides, whole.device)
-        array = array.view(window.offset, part)
-        if (
-            part.contiguous and 1 < part.size <= whole.size // MUCH_LARGER
-            and part.size * part.dtype.itemsize <= COPIED_BYTES and whole.device == "cpu"
-        ):
-            return copied(array)
-        return array
+        cdef Array view = array.view(window.offset, part)
+        # While a loop reads and assigns parts, each view that is still alive would make the next
+        # assignment copy the whole.
+        return copied(view) if array.contested and 1 < part.size <= whole.size // MUCH_LARGER else view
 
 
 @cython.final
@@ -222,7 +220,7 @@ cdef class WindowUpdatePlan(GeneralPlan):
         self.step_for, self.steps = step_for, {}
 
     cpdef object run(self, tuple arrays, dict attrs):
-        return self.write(copied(arrays[0]), arrays[1], attrs["index"])
+        return self.write(copied_for_update(arrays[0]), arrays[1], attrs["index"])
 
     cdef object run_reusing(self, tuple arrays, dict attrs):
         if (<Array>arrays[0]).layout.contiguous and arrays[0] is not arrays[1]:

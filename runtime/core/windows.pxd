@@ -1,0 +1,4 @@
+from .array cimport Array
+
+
+cdef Array copied_for_update(Array array)
