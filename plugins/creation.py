@@ -54,13 +54,6 @@ _copy = elementwise(
 )
 
 
-def _to_device(x: Tensor, device: Any, /, *, stream: Any = None) -> Tensor:
-    """This tensor on `device`."""
-    if device is not None and device != "cpu":
-        raise ValueError(f"unknown device {device!r}")
-    return x
-
-
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
     """`x` converted to `dtype`. Complex to real keeps the real part."""
     x, dtype = as_tensor(x), as_dtype(dtype)
@@ -167,7 +160,6 @@ tensor_method("copy", copy)
 tensor_method("clone", copy)
 tensor_method("__astype__", astype)
 tensor_method("astype", astype)
-tensor_method("to_device", _to_device)
 
 
 @hookimpl

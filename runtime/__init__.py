@@ -13,6 +13,7 @@ from runtime_plugins.complexes import *
 from runtime_plugins.contracting import *
 from runtime_plugins.creation import *
 from runtime_plugins.datatypes import *
+from runtime_plugins.devices import *
 from runtime_plugins.diagonals import *
 from runtime_plugins.einsum import *
 from runtime_plugins.exponential import *

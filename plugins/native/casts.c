@@ -3,53 +3,19 @@
  * Floats round to nearest, ties to even. A float that an integer cannot hold saturates, and NaN
  * becomes 0. Integers wrap. A complex number gives a real dtype its real part.
  */
+#include <runtime/conversions.h>
 #include <runtime/loops.h>
 
 typedef uint16_t float16, bfloat16;
 typedef struct { float real, imag; } complex64;
 typedef struct { double real, imag; } complex128;
 
-RT_INLINE float widen_float16(float16 half) {
-    const uint32_t shifted = (uint32_t)(half & 0x7fff) << 13, rebias = (127 - 15) << 23;
-    const float normal = rt_from_bits_32(shifted + (shifted >= 0x7c00 << 13 ? 2 * rebias : rebias));
-    const float subnormal = (float)(half & 0x3ff) * 0x1p-24f;
-    const uint32_t size = rt_bits_32(shifted < 0x0400 << 13 ? subnormal : normal);
-    return rt_from_bits_32(size | (uint32_t)(half & 0x8000) << 16);
-}
-
-RT_INLINE float16 narrow_float16(float x) {
-    const int32_t size = rt_bits_32(x) & 0x7fffffff;
-    const int32_t normal = (size - ((127 - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-    /* The spacing of floats above 0.5 is that of subnormal halves, so the addition rounds. */
-    const int32_t subnormal = rt_bits_32(rt_abs(x) + 0.5f) - rt_bits_32(0.5f);
-    const int32_t finite = size < (127 - 14) << 23 ? subnormal : normal < 0x7c00 ? normal : 0x7c00;
-    return (size > 0x7f800000 ? 0x7e00 : finite) | (rt_bits_32(x) >> 16 & 0x8000);
-}
-
-RT_INLINE float widen_bfloat16(bfloat16 half) { return rt_from_bits_32((uint32_t)half << 16); }
-
-RT_INLINE bfloat16 narrow_bfloat16(float x) {
-    const uint32_t bits = rt_bits_32(x);
-    return (x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
-/* Rounds towards zero, and sets the last bit if that lost anything. Rounding such a float to a half
- * gives what rounding the double would. */
-RT_INLINE float round_to_odd(double x) {
-    const float nearest = (float)x;
-    const uint32_t truncated = rt_bits_32(nearest) - (rt_abs(nearest) > rt_abs(x));
-    return rt_from_bits_32(truncated | (nearest != x));
-}
-
-/* The same for an integer that a double cannot hold. */
-#define STICKY(x) (rt_abs((double)(x)) < 0x1p53 ? (x) : ((x) & ~0x7ffLL) | ((x) & 0x7ff ? 0x800 : 0))
-
 /* Each kind of dtype has a real part, an imaginary part, and a way to be made from them. */
 #define REAL_OF_BOOL(x) ((x) != 0)
 #define REAL_OF_INTEGER(x) (x)
 #define REAL_OF_FLOAT(x) (x)
-#define REAL_OF_FLOAT16(x) widen_float16(x)
-#define REAL_OF_BFLOAT16(x) widen_bfloat16(x)
+#define REAL_OF_FLOAT16(x) rt_widen_float16(x)
+#define REAL_OF_BFLOAT16(x) rt_widen_bfloat16(x)
 #define REAL_OF_COMPLEX(x) (x).real
 #define IMAG_OF(x) \
     _Generic((x), complex64: ((float *)&(x))[1], complex128: ((double *)&(x))[1], default: 0)
@@ -57,17 +23,13 @@ RT_INLINE float round_to_odd(double x) {
 #define IS_FLOAT(x) _Generic((x), float: 1, double: 1, default: 0)
 #define AS_INTEGER(x) _Generic((x), float: 0, double: 0, default: (x))
 #define AS_FLOAT(x) \
-    _Generic((x), float: (x), double: round_to_odd(x), default: round_to_odd(STICKY(AS_INTEGER(x))))
-#define HIGHEST(T) ((T)(~0ULL >> (64 - 8 * sizeof(T) + ((T)-1 < 0))))
-#define LOWEST(T) ((T)~HIGHEST(T))
-#define SATURATED(T, x) \
-    ((x) >= HIGHEST(T) ? HIGHEST(T) : (x) > LOWEST(T) ? (T)(x) : (x) == (x) ? LOWEST(T) : 0)
+    _Generic((x), float: (x), double: rt_round_to_odd(x), default: rt_round_to_odd(RT_STICKY(AS_INTEGER(x))))
 
 #define MAKE_BOOL(T, real, imag) ((real != 0) | (imag != 0))
-#define MAKE_INTEGER(T, real, imag) (IS_FLOAT(real) ? SATURATED(T, real) : (T)real)
+#define MAKE_INTEGER(T, real, imag) (IS_FLOAT(real) ? RT_SATURATED(T, real) : (T)real)
 #define MAKE_FLOAT(T, real, imag) (T) real
-#define MAKE_FLOAT16(T, real, imag) narrow_float16(AS_FLOAT(real))
-#define MAKE_BFLOAT16(T, real, imag) narrow_bfloat16(AS_FLOAT(real))
+#define MAKE_FLOAT16(T, real, imag) rt_narrow_float16(AS_FLOAT(real))
+#define MAKE_BFLOAT16(T, real, imag) rt_narrow_bfloat16(AS_FLOAT(real))
 #define MAKE_COMPLEX(T, real, imag) (T){real, imag}
 
 /* Each dtype's type, letter and kind, and how much it is used: common pairs get wide vectors. */

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.array import Array
+from ..core.devices import common_device
 from ..core.dispatch import Op
 from ..core.kernels import Kernel
 from ..core.layout import Spec
@@ -57,8 +58,10 @@ class _LoopPlan(Plan):
 
 
 class _Loop(Kernel):
+    plans_any_device = True
+
     def plan(self, op: Any, inputs: Any, outputs: Sequence[Spec], attrs: Any) -> Plan:
-        return _LoopPlan(outputs, inputs[0].device)
+        return _LoopPlan(outputs, common_device(inputs))
 
 
 def _function(*inputs: Tensor, op: Op, batched: Flags, attrs: Any) -> Any:

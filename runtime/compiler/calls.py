@@ -41,6 +41,9 @@ class _CallPlan(Plan):
 
 
 class _Call(Kernel):
+    plans_any_device = True
+    mixes_devices = True
+
     def plan(self, op: Any, inputs: Any, outputs: Any, attrs: Any) -> Plan:
         return _CallPlan(attrs["graph"].plan(tuple(inputs)))
 

@@ -14,6 +14,7 @@ from ..autodiff.leaves import node_behind
 from ..autodiff.tape import backward
 from ..core import trees
 from ..core.convert import as_tensor
+from ..core.devices import backend, checked_device
 from ..core.graph import current_trace, is_grad_enabled, no_grad
 from ..core.layout import Spec, make_layout
 from ..core.sizes import Size, evaluate
@@ -199,6 +200,15 @@ class Program:
             make_layout(x.dtype, tuple([_typical(size) for size in x.shape]), None, x.device)
             for x in self.graph.inputs
         )
+
+    def source(self, device: str) -> str:
+        """The kernels for `device` as one translation unit, for the sizes of the latest call.
+
+        It needs neither a GPU nor CuPy. Compile it with `-I` and `rt.get_include()`.
+        """
+        if checked_device(device) == "cpu":
+            raise ValueError('source: the CPU runs precompiled loops; only "cuda" has source')
+        return backend(device).source(self.graph, self.layouts())
 
     def profile(self, *args: Any, **kwargs: Any) -> listing.Profile:
         """Where the time of a call goes, step by step. It updates no tensor."""

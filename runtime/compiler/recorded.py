@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..autodiff.replay import replay
 from ..core.convert import as_tensor
+from ..core.devices import backend
 from ..core.graph import Node, NodeKind, ancestors
 from ..core.layout import Layout, Spec
 from ..core.sizes import Size, SizeTable, evaluate, require
@@ -19,9 +20,6 @@ from .simplify import primitive_order, simplify
 from .tasks import Operand, Task
 
 MOST_BINDINGS = 64
-
-# For each device, what turns (tasks, outputs, number of inputs) into a plan.
-SCHEDULERS: dict[str, Callable[..., Any]] = {"cpu": schedule}
 
 
 def remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> Any:
@@ -77,7 +75,11 @@ class Recorded:
         self.latest = layouts
         plan = self._plans.get(layouts)
         if plan is None:
-            plan = SCHEDULERS[self.device](*self.tasks(layouts), len(layouts))
+            device = next((x.device for x in layouts if x.device != "cpu"), self.device)
+            if device == "cpu":
+                plan = schedule(*self.tasks(layouts), len(layouts))
+            else:
+                plan = backend(device).schedule(self, layouts)
             remember(self._plans, layouts, plan, MOST_BINDINGS)
         return plan
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..core.dtypes import DType, bool_, float32, float64
 from ..core.graph import Node, NodeKind
-from ..core.kernels import Assemble, Contract, Elementwise, Reduce, View
+from ..core.kernels import Assemble, Contract, Elementwise, Reduce, Transfer, View
 from ..core.layout import Layout, Spec, contiguous_strides
 from ..core.sizes import Size, evaluate, frozen
 from ..core.tensor import contents
@@ -286,6 +286,13 @@ class Simplifier:
                 terms.append((1.0, self.graph.gathered("contract", node.op, None, operands, *nest)))
         return self.collected(node, shape, cuts, ops.add, terms)
 
+    def transfer(self, node: Node, inputs: list[Pieces], attrs: Any) -> Pieces:
+        """Constants and scalars stay on the CPU, where they fold. A device fetches them itself."""
+        values = [term[1] for term in inputs[0].terms if term and term[1]]
+        if node.device != "cpu" and all(x.is_constant or not x.names for x in values):
+            return inputs[0]
+        return self.call(node, inputs, attrs)
+
     def call(self, node: Node, inputs: list[Pieces], attrs: Any) -> Any:
         graph, specs = self.graph, [node] if node.shape is not None else node.detail[0]
         shapes = [self.shape(spec) for spec in specs]
@@ -317,6 +324,7 @@ _FORMS: list[tuple[type, Any]] = [
     (Contract, Simplifier.contract),
     (Reduce, Simplifier.reduce),
     (Assemble, Simplifier.assemble),
+    (Transfer, Simplifier.transfer),
 ]
 
 

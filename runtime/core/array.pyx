@@ -13,6 +13,7 @@ from .memory cimport allocate, release
 
 import numpy as np
 
+from .devices import backend
 from .dtypes import ALL
 
 cdef extern from "Python.h":
@@ -68,9 +69,11 @@ cdef class Array:
         """Whether no other array can see these elements, each of which has its own address."""
         if self.shared or not self.layout.dense:
             return False
+        # On another device, `base` is an allocation that serves this array alone.
+        cdef bint foreign = self.layout.device != "cpu"
         if type(self.base) is Array:
-            return Py_REFCNT(<PyObject*>self.base) == 1 and (<Array>self.base).base is None
-        return self.base is None
+            return Py_REFCNT(<PyObject*>self.base) == 1 and ((<Array>self.base).base is None or foreign)
+        return self.base is None or foreign
 
     cpdef object numpy(self):
         """A read-only NumPy array over the same memory."""
@@ -92,11 +95,17 @@ cdef class Array:
         cnp.set_array_base(result, self)
         return result
 
+    def on_cpu(self):
+        """This array, or a copy of it if it is on another device."""
+        if self.layout.device == "cpu":
+            return self
+        return backend(self.layout.device).plan_move(self.layout, "cpu").run((self,), None)
+
     cpdef object item(self):
         """The first element as a Python number."""
         if self.layout.dtype.code == dtypes.FLOAT64 and self.layout.device == "cpu":
             return (<double*>self.data)[0]
-        return self.numpy().item(0)
+        return self.on_cpu().numpy().item(0)
 
 
 cpdef Array empty(Layout layout):

@@ -1,11 +1,7 @@
-from collections.abc import Callable
 from typing import Any
 
 from .op import Record
-from .plans import Plan
 from .tensor import Tensor
-
-PLANNERS: dict[str, Callable[..., Plan]]
 
 class Op(Record):
     """An op. Call it with its operands by position and its attributes by keyword."""

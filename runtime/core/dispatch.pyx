@@ -15,6 +15,7 @@ from .plans cimport Plan, find_plan, remember_plan
 from .recording cimport needed_values, record, record_traced
 from .tensor cimport Tensor, alias, constant, new_tensor, node_of
 
+from .devices import backend, common_device
 from .kernels import Elementwise, View
 from .tensor import placeholder
 from .windows import GeneralPlan
@@ -24,9 +25,6 @@ cdef extern from "Python.h":
 
 # What stands for the attributes in the key of a plan that serves all their values.
 cdef dict ANY_ATTRS = {"": None}
-
-# For each device but the CPU, `plan(op, layouts, output specs, attrs)`.
-PLANNERS = {}
 
 
 @cython.final
@@ -217,10 +215,9 @@ cdef Plan make_plan(Op op, tuple layouts, dict attrs):
     cdef Plan plan
     weak = tuple([type(layout) is not Layout for layout in layouts])
     given = tuple([layout.dtype if type(layout) is Layout else as_dtype(layout) for layout in layouts])
-    devices = {layout.device for layout in layouts if type(layout) is Layout}
     try:
-        if len(devices) > 1:
-            raise ValueError(f"operands are on {sorted(devices)}; move them with .to_device()")
+        mixed = op.kernel is not None and op.kernel.mixes_devices
+        device = common_device([x for x in layouts if type(x) is Layout and not mixed])
         dtypes = op.input_dtypes(given, weak if True in weak else None)
         needs_casts = any([a is not b and not w for a, b, w in zip(given, dtypes, weak)])
         if (
@@ -230,7 +227,7 @@ cdef Plan make_plan(Op op, tuple layouts, dict attrs):
             plan = Plan()
         else:
             layouts = tuple([make_layout(d, ()) if w else x for x, d, w in zip(layouts, dtypes, weak)])
-            plan = plan_kernel(op, layouts, dtypes, attrs, devices.pop() if devices else "cpu")
+            plan = plan_kernel(op, layouts, dtypes, attrs, device)
             plan.runnable = True
     except (TypeError, ValueError, IndexError) as error:
         name_error(error, op.name)
@@ -243,7 +240,8 @@ cdef Plan plan_kernel(Op op, tuple layouts, tuple dtypes, dict attrs, str device
     if op.function is not None and (op.kernel is None or device != "cpu"):
         return ExpansionPlan()
     specs = infer(op, tuple([make_spec(x.shape, dtype) for x, dtype in zip(layouts, dtypes)]), attrs)
-    return (op.kernel.plan if device == "cpu" else PLANNERS[device])(op, layouts, specs, attrs or {})
+    planner = op.kernel if device == "cpu" or op.kernel.plans_any_device else backend(device)
+    return planner.plan(op, layouts, specs, attrs or {})
 
 
 cdef object trace(Op op, tuple args, dict attrs):

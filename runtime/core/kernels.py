@@ -13,6 +13,7 @@ from typing import Any
 
 from .array import from_scalar
 from .contraction import Contraction
+from .devices import backend
 from .dtypes import DType, bfloat16, casts_safely, float16, float32
 from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_layout, nest
 from .loop import Loop, PythonLoop
@@ -30,9 +31,15 @@ ELEMENTS_PER_PART, MOST_PARTS = 1 << 15, 64
 
 
 class Kernel:
-    """`widens` says that halves are computed in float32 and rounded once at the end."""
+    """`widens` says that halves are computed in float32 and rounded once at the end.
+
+    `plan` is for the CPU, unless the form `plans_any_device`. If it also `mixes_devices`, the
+    operands need not be on the same one.
+    """
 
     widens = False
+    plans_any_device = False
+    mixes_devices = False
 
     def plan(
         self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
@@ -83,14 +90,18 @@ class Elementwise(Kernel):
         outputs, loop = self.signatures[dtypes]
         return outputs, loop.with_attributes(attrs)
 
+    @staticmethod
+    def order_of(inputs: Sequence[Layout], shape: Strides) -> Strides | None:
+        """The result's strides: those of its largest inputs, so that all are walked in order."""
+        orders = {x.strides if x.dense else None for x in inputs if x.shape == shape}
+        return orders.pop() if len(orders) == 1 else None
+
     def plan(
         self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
     ) -> Plan:
         shape = outputs[0].shape
         strides = [broadcast_strides(x.shape, x.strides, shape) for x in inputs]
-        # The result is laid out as its largest inputs are, so that all are walked in order.
-        orders = {x.strides if x.dense else None for x in inputs if x.shape == shape}
-        order = orders.pop() if len(orders) == 1 else None
+        order = self.order_of(inputs, shape)
         results = tuple([make_layout(spec.dtype, shape, order) for spec in outputs])
         dtypes = [x.dtype for x in (*inputs, *results)]
         signature = op.input_dtypes(tuple(dtypes[: len(inputs)]))
@@ -144,6 +155,7 @@ class View(Kernel):
 
     rule: Callable[..., tuple[int, Strides] | None]
     broadcasts: bool = False
+    plans_any_device = True
 
     def plan(
         self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
@@ -170,6 +182,20 @@ class Window(View):
         self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
     ) -> Plan:
         return WindowPlan()
+
+
+class Transfer(Kernel):
+    """The input's values on the device in the attribute `device`."""
+
+    plans_any_device = True
+
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
+        x, target = inputs[0], attrs["device"]
+        if x.device == target:
+            return ViewPlan(0, x)
+        return backend(target if x.device == "cpu" else x.device).plan_move(x, target)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from .tensor cimport Tensor
 
 import numpy as np
 
+from .devices import backend
 from .loop import blame_kernel, checked_results
 from .stretch import Stretch
 
@@ -281,7 +282,10 @@ cpdef Array copied(Array array):
     """A contiguous copy."""
     cdef Layout layout = array.layout, output
     cdef Plan plan = find_plan(None, (layout,), None)
-    if plan is None:
+    if plan is None and layout.device != "cpu":
+        plan = backend(layout.device).plan_move(layout, layout.device)
+        remember_plan(plan, None, (layout,), None)
+    elif plan is None:
         output = make_layout(layout.dtype, layout.shape)
         step = copy_step("copy", layout.dtype, layout.shape, layout.strides, output.strides)
         plan = StepPlan(step, (output,))

@@ -9,9 +9,12 @@ from .graph cimport (
     APPLY, PICK, SOURCE, Node, is_live, is_open, new_node, reads_input, reads_output, thread_state,
 )
 from .layout cimport Layout, Spec
-from .op cimport Record
+from .op cimport Record, name_error
 from .plans cimport array_of, copied
 from .tensor cimport Tensor, new_tensor
+
+from .devices import common_device
+from .kernels import Transfer
 
 cdef extern from "Python.h":
     void PyObject_GC_UnTrack(void*)
@@ -88,13 +91,21 @@ cdef object record(Record op, tuple args, tuple arrays, dict attrs, object resul
     return new_tensor(result, node)
 
 
+cdef str device_of(Record op, list inputs):
+    try:
+        return common_device(inputs)
+    except ValueError as error:
+        name_error(error, op.name)
+        raise
+
+
 cdef object record_traced(Record op, tuple tensors, dict attrs, tuple specs, object expansion):
     """The tensor or tensors for an op that is not run. Operands that do have values keep them."""
     cdef list inputs = []
     cdef Tensor tensor
     cdef Node node
     cdef Spec spec
-    device = "cpu"
+    cdef bint on_cpu = True
     for tensor in tensors:
         node, spec = tensor.node, tensor.spec()
         if tensor.array is not None:
@@ -102,8 +113,8 @@ cdef object record_traced(Record op, tuple tensors, dict attrs, tuple specs, obj
                 node = new_node(SOURCE, (), spec.shape, spec.dtype, tensor.array.layout.device)
             save(node, tensor.array)
         inputs.append(node)
-        if node.device != "cpu":
-            device = node.device
+        on_cpu = on_cpu and node.device == "cpu"
+    device = attrs["device"] if type(op.kernel) is Transfer else "cpu" if on_cpu else device_of(op, inputs)
     spec = specs[0]
     if len(specs) == 1:
         node = new_node(APPLY, tuple(inputs), spec.shape, spec.dtype, device)

@@ -257,7 +257,7 @@ cdef class Tensor:
 
     def tolist(self):
         """The elements as nested lists of Python numbers."""
-        return self.data(".tolist()").numpy().tolist()
+        return self.data(".tolist()").on_cpu().numpy().tolist()
 
     def __array__(self, dtype=None, copy=None):
         if self.requires_grad:
