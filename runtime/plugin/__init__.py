@@ -4,6 +4,7 @@ Built-in ops are written against these same names.
 """
 
 from ..core.convert import as_tensor, from_data, shared_with, stack_nested, unshared
+from ..core.devices import checked_device
 from ..core.dispatch import Op
 from ..core.dtypes import (
     ALL,
