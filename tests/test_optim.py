@@ -1,6 +1,7 @@
 """First-order optimisers against their published formulas in NumPy; schedules and clipping."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -121,6 +122,14 @@ def test_a_compiled_method_sees_a_new_rate_and_a_restored_state():
     assert model.w.item() == 4 + 2 * 1
 
 
+def test_an_optimiser_pickles_with_its_parameters():
+    w = rt.zeros(()).requires_grad_()
+    w, optimizer = pickle.loads(pickle.dumps((w, optim.Adam([w], 0.5))))
+    (-w).backward()
+    optimizer.step()
+    assert w.item() == pytest.approx(0.5)
+
+
 def test_a_leaf_without_a_gradient_is_left_alone():
     used, unused = rt.ones(2).requires_grad_(), rt.ones(2).requires_grad_()
     optimizer = optim.AdamW([used, unused], lr=0.1, weight_decay=0.5, max_norm=1.0)
@@ -224,6 +233,7 @@ def test_bad_input():
         (TypeError, r"step\(params, grads, state\)", lambda: adam.step(x, state, x)),
         (ValueError, "requires a gradient", lambda: optim.Adam([x])),
         (TypeError, "leaf tensors", lambda: optim.Adam([2 * leaf])),
+        (AttributeError, "lr", lambda: setattr(optim.SGD([leaf]), "lr", 0.1)),
         (ValueError, "twice", lambda: optim.SGD([leaf, leaf])),
     ]:
         with pytest.raises(error, match=message):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import runtime as rt
@@ -88,6 +89,17 @@ def _is_set(setting: Any) -> bool:
     return isinstance(setting, Tensor) or setting != 0
 
 
+def _sgd_rule(
+    momentum: float, weight_decay: float, nesterov: bool, *operands: Tensor
+) -> tuple[Tensor, ...]:
+    param, grad, _, *kept = operands
+    grad = _decayed(grad, param, weight_decay)
+    if not kept:
+        return (grad,)
+    velocity = momentum * kept[0] + grad
+    return grad + momentum * velocity if nesterov else velocity, velocity
+
+
 def sgd(
     lr: Rate = 1e-3,
     momentum: float = 0.0,
@@ -98,14 +110,7 @@ def sgd(
 ) -> Optimizer:
     """Gradient descent. `lr` is a number or a schedule; `max_norm` clips the global norm first."""
     in_range("sgd", momentum=momentum, weight_decay=weight_decay)
-
-    def rule(param: Tensor, grad: Tensor, count: Tensor, *kept: Tensor) -> tuple[Tensor, ...]:
-        grad = _decayed(grad, param, weight_decay)
-        if not kept:
-            return (grad,)
-        velocity = momentum * kept[0] + grad
-        return grad + momentum * velocity if nesterov else velocity, velocity
-
+    rule = partial(_sgd_rule, momentum, weight_decay, nesterov)
     return Optimizer("sgd", rule, ("velocity",) if _is_set(momentum) else (), lr, max_norm)
 
 
@@ -116,23 +121,25 @@ def _per_part(f: Callable[..., Tensor], *xs: Tensor) -> Tensor:
     return f(*map(rt.real, xs)) + 1j * f(*map(rt.imag, xs))
 
 
+def _adam_rule(
+    beta1: float, beta2: float, eps: float, coupled: float, decoupled: float, *operands: Tensor
+) -> tuple[Tensor, ...]:
+    param, grad, count, mean, square = operands
+    grad = _decayed(grad, param, coupled)
+    mean = beta1 * mean + (1 - beta1) * grad
+    square = beta2 * square + (1 - beta2) * _per_part(lambda g: g * g, grad)
+    unbias1, unbias2 = ((1 / (1 - beta**count)).astype(grad.dtype) for beta in (beta1, beta2))
+    direction = _per_part(lambda m, v: m / (rt.sqrt(v) + eps), mean * unbias1, square * unbias2)
+    return _decayed(direction, param, decoupled), mean, square
+
+
 def _adam(
     name: str, lr: Rate, betas: Any, eps: float, coupled: float, decoupled: float, max_norm: Any
 ) -> Optimizer:
     beta1, beta2 = betas
     in_range(name, below=1, beta1=beta1, beta2=beta2)
     in_range(name, eps=eps, weight_decay=coupled + decoupled)
-
-    def rule(
-        param: Tensor, grad: Tensor, count: Tensor, mean: Tensor, square: Tensor
-    ) -> tuple[Tensor, ...]:
-        grad = _decayed(grad, param, coupled)
-        mean = beta1 * mean + (1 - beta1) * grad
-        square = beta2 * square + (1 - beta2) * _per_part(lambda g: g * g, grad)
-        unbias1, unbias2 = ((1 / (1 - beta**count)).astype(grad.dtype) for beta in (beta1, beta2))
-        direction = _per_part(lambda m, v: m / (rt.sqrt(v) + eps), mean * unbias1, square * unbias2)
-        return _decayed(direction, param, decoupled), mean, square
-
+    rule = partial(_adam_rule, beta1, beta2, eps, coupled, decoupled)
     return Optimizer(name, rule, ("mean", "mean_square"), lr, max_norm)
 
 

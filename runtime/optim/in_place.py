@@ -20,6 +20,8 @@ def _overwrite(targets: Any, values: Any) -> None:
 
 
 class _OnTape:
+    __slots__ = ("params",)  # so that `optimizer.lr = ...` raises, and is not silently ignored
+
     def __init__(self, params: Any) -> None:
         self.params = list(params) if isinstance(params, Iterator) else params
         leaves, name = trees.tree_leaves(self.params), type(self).__name__
@@ -37,6 +39,7 @@ class _OnTape:
 
 
 class _FirstOrder(_OnTape):
+    __slots__ = ("optimizer", "state")
     method: Callable[..., Optimizer]
 
     def __init__(self, params: Any, *settings: Any, **named: Any) -> None:
@@ -55,23 +58,28 @@ class _FirstOrder(_OnTape):
 class SGD(_FirstOrder):
     """`sgd` on leaves of the tape: `SGD(params, lr, momentum, ...)`."""
 
+    __slots__ = ()
     method = sgd
 
 
 class Adam(_FirstOrder):
     """`adam` on leaves of the tape: `Adam(params, lr, betas, eps, ...)`."""
 
+    __slots__ = ()
     method = adam
 
 
 class AdamW(_FirstOrder):
     """`adamw` on leaves of the tape: `AdamW(params, lr, betas, eps, ...)`."""
 
+    __slots__ = ()
     method = adamw
 
 
 class LBFGS(_OnTape):
     """`lbfgs` on leaves of the tape. Each call of `step` takes up to `steps` steps."""
+
+    __slots__ = ("state", "steps", "tolerance")
 
     def __init__(
         self, params: Any, *, steps: int = 20, history: int = 20, tolerance: float = 1e-9
