@@ -1,4 +1,4 @@
-"""Which compiled routine of `native.moves` serves a call, and the sizes that it is given."""
+"""Which compiled routine serves a call, and the sizes that it is given."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any
 
 from runtime.plugin import DType, Spec
 
-from .native import moves
+from .native import moves, radix
 
-ROUTINES = moves.__pyx_capi__
+ROUTINES = moves.__pyx_capi__ | radix.__pyx_capi__
 MODES = ("set", "add", "max", "min")
+SHORTEST_RADIX_SORT = 1024
 
 Choice = tuple[Any, tuple[int, ...]] | None
 
@@ -59,9 +60,9 @@ def for_flat_index(*indices: Spec, sizes: tuple[int, ...], wrap: bool, caller: s
     return ROUTINES["flat_index"], (math.prod(indices[0].shape), len(sizes), wrap, *sizes)
 
 
-def _scan(routine: str, x: Spec, axis: int, items: tuple[str, int]) -> Choice:
+def _scan(routine: str, x: Spec, axis: int, items: tuple[str, int], *options: int) -> Choice:
     outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis:][1:])
-    return ROUTINES[routine], (ord(items[0]), outer, x.shape[axis], inner * items[1])
+    return ROUTINES[routine], (ord(items[0]), outer, x.shape[axis], inner * items[1], *options)
 
 
 def for_cumulative_sum(x: Spec, axis: int) -> Choice:
@@ -85,3 +86,9 @@ def for_prod(x: Any, axes: tuple[int, ...], keepdims: bool) -> Choice:
 def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice:
     letter = terms.dtype.char
     return _scan("recurrence", terms, axis, (letter, 1)) if letter in "fd" else None
+
+
+def for_argsort(x: Spec, axis: int, descending: bool, stable: bool) -> Choice:
+    if x.dtype.char not in "fdil" or x.shape[axis] < SHORTEST_RADIX_SORT:
+        return None
+    return _scan("argsort", x, axis, (x.dtype.char, 1), descending)

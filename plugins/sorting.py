@@ -10,6 +10,7 @@ import runtime as rt
 from runtime.plugin import (
     Case,
     Op,
+    Routine,
     Spec,
     Tensor,
     as_tensor,
@@ -24,6 +25,7 @@ from runtime.plugin import (
 
 from .axes import as_size, from_end, spec_along
 from .reductions import reduced_spec
+from .routines import for_argsort
 from .scans import Chosen
 from .shaping import flattened_if_none
 from .slicing import along
@@ -41,10 +43,11 @@ def _argsort_kernel(x: Any, axis: int, descending: bool, stable: bool) -> Any:
 
 _argsort = custom(
     "argsort",
-    _argsort_kernel,
+    Routine(_argsort_kernel, choose=for_argsort),
     lambda x, axis, descending, stable: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
+    reference=_argsort_kernel,
     cases=[
         Case((6,), axis=-1, descending=False, stable=True),
         Case((2, 3, 4), axis=-2, descending=True, stable=True),

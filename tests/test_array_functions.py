@@ -238,6 +238,18 @@ def test_choosing_among_ties_and_nans():
     assert rt.grad(lambda x: rt.unique(x).sum())(rt.asarray([2.0, 1.0, 2.0])).tolist() == [1, 1, 0]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_long_lines_sort_stably(dtype):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 256, (2, 9000, 3 * np.dtype(dtype).itemsize), np.uint8).view(dtype)
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1, -1] if "f" in dtype else [0, 1, -1]
+    x[:, ::3] = rng.choice(special, x[:, ::3].shape)
+    x[0, :, 0], x[1, :, 0] = rng.integers(0, 5, 9000), np.arange(9000) // 2
+    assert_same(rt.argsort(x, 1), np.argsort(x, 1, stable=True))
+    backwards = 8999 - np.argsort(x[:, ::-1], 1, stable=True)[:, ::-1]
+    assert_same(rt.argsort(x, 1, descending=True), backwards)
+
+
 def test_the_padding_row_of_an_embedding_gets_no_gradient():
     by_weight = gradient(lambda w: rt.nn.embedding([0, 2, 2, 1], w, padding_idx=0), np.ones((3, 1)))
     assert by_weight == [[0], [1], [2]]
