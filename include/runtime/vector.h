@@ -11,6 +11,8 @@
 
 typedef int32_t rt_float_index;
 typedef int64_t rt_double_index;
+typedef int32_t rt_float_bits __attribute__((may_alias));
+typedef int64_t rt_double_bits __attribute__((may_alias));
 
 #ifdef __clang__
 #define RT_SHUFFLE(V, ...) __builtin_shufflevector(*a, *b, __VA_ARGS__)
@@ -28,7 +30,7 @@ typedef int64_t rt_double_index;
 #define RT_PIN (void)v
 #endif
 
-/* Subtracting zero changes no value, not even -0, and so compiles to a bare broadcast. */
+/* Broadcasts and shuffles keep every bit, so they also move integers. */
 #define RT_VECTOR(V, T, LANES, TARGET, FMA, LOAD_FIRST, STORE_FIRST)                               \
     typedef T V __attribute__((vector_size(LANES * sizeof(T))));                                   \
     typedef rt_##T##_index V##_indices __attribute__((vector_size(sizeof(V))));                    \
@@ -37,11 +39,19 @@ typedef int64_t rt_double_index;
     TARGET static inline void V##_store(const V *v, void *p) { *(V##_memory *)p = *v; }            \
     TARGET static inline void V##_load_first(V *v, const T *p, int n) { LOAD_FIRST; }              \
     TARGET static inline void V##_store_first(const V *v, T *p, int n) { STORE_FIRST; }            \
-    TARGET static inline void V##_splat(V *v, const void *p) { *v = *(const T *)p - (V){0}; }      \
+    TARGET static inline void V##_splat(V *v, const void *p) {                                     \
+        *v = (V)(*(const rt_##T##_bits *)p + (V##_indices){0});                                    \
+    }                                                                                              \
     TARGET static inline void V##_pin(V *v) { RT_PIN; }                                            \
     TARGET static inline void V##_fma(V *v, const V *a, const V *b) { *v = FMA(*a, *b, *v); }      \
+    TARGET static inline void V##_unzip(V *evens, V *odds, const V *a, const V *b) {               \
+        *evens = RT_SHUFFLE(V, RT_ALTERNATE_##LANES(0));                                           \
+        *odds = RT_SHUFFLE(V, RT_ALTERNATE_##LANES(1));                                            \
+    }                                                                                              \
     TARGET static inline void V##_fold(V *v, const V *a, const V *b) {                             \
-        *v = RT_SHUFFLE(V, RT_ALTERNATE_##LANES(0)) + RT_SHUFFLE(V, RT_ALTERNATE_##LANES(1));      \
+        V evens, odds;                                                                             \
+        V##_unzip(&evens, &odds, a, b);                                                            \
+        *v = evens + odds;                                                                         \
     }
 
 #define RT_UNFUSED(a, b, c) ((a) * (b) + (c))
@@ -99,6 +109,7 @@ RT_VECTOR_UNUSED(rt_f64x8, double, 8)
 #define rt_pin(v) RT_FOR_TYPE(v, , _pin)(v)
 #define rt_fma(v, a, b) RT_FOR_TYPE(v, , _fma)(v, a, b)
 #define rt_fold(v, a, b) RT_FOR_TYPE(v, , _fold)(v, a, b)
+#define rt_unzip(v, w, a, b) RT_FOR_TYPE(v, , _unzip)(v, w, a, b)
 #define rt_clear(v) (*(v) = (__typeof__(*(v))){0})
 #define rt_negate(v) (*(v) = -*(v))
 #define rt_add(v, a, b) (*(v) = *(a) + *(b))

@@ -4,6 +4,28 @@ from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
+from .abi cimport RT_AVX512, rt_loop
+from .vector cimport (
+    itemsize, lanes, load, load_first, rt_f32x4, rt_f32x8, rt_f32x16, rt_f64x2, rt_f64x4, rt_f64x8, splat,
+    store, store_first, unzip, vector,
+)
+
+from .loop import INSTRUCTION_SET, INSTRUCTION_SETS
+
+cdef extern from * nogil:
+    """
+    RT_VECTOR_LOOPS(move)
+    static const rt_loop movers[3][2] = {
+        {movert_f32x4, movert_f64x2}, {movert_f32x8, movert_f64x4}, {movert_f32x16, movert_f64x8}};
+    """
+    rt_loop movers[3][2]  # by instruction set, for items of 4 and of 8 bytes
+
+cdef int instruction_set = INSTRUCTION_SETS.index(INSTRUCTION_SET)
+
+cdef enum:
+    MOST_LANES = 16
+    LONG_RUN = 1024  # bytes, from which on memcpy is as quick
+
 cdef struct pair:
     uint64_t first
     uint64_t second
@@ -44,8 +66,119 @@ cdef void copy_rows(item* target, const char* source, Axis rows, Axis columns) n
         )
 
 
+cdef inline void fill_rows(
+    vector* tag, char* target, char* source, Axis rows, int64_t count, bint repeats
+) noexcept nogil:
+    """Each contiguous row from another, or if it `repeats` from one item. The last vector backs up."""
+    cdef vector v
+    cdef int64_t _, at, last = (count - lanes(tag)) * itemsize(tag)
+    for _ in range(rows.count):
+        if repeats:
+            splat(&v, source)
+        if last < 0:
+            if not repeats:
+                load_first(&v, source, count)
+            store_first(&v, target, count)
+        at = 0
+        while at < last + <int64_t>sizeof(vector) and last >= 0:
+            if not repeats:
+                load(&v, source + min(at, last))
+            store(&v, target + min(at, last))
+            at += sizeof(vector)
+        target, source = target + rows.target, source + rows.source
+
+
+cdef inline void unzip_all(vector* result, vector* v) noexcept nogil:
+    cdef int i
+    for i in range(lanes(v) // 2):
+        unzip(&result[i], &result[i + lanes(v) // 2], &v[2 * i], &v[2 * i + 1])
+
+
+cdef inline void transpose_square(
+    vector* tag, char* target, int64_t row_step, char* source, int64_t column_step, int rows, int columns
+) noexcept nogil:
+    """Unzipping all neighbours, once per bit of a lane's number, exchanges rows and columns."""
+    cdef vector a[MOST_LANES]
+    cdef vector b[MOST_LANES]
+    cdef vector* result = &b[0] if lanes(tag) in (2, 8) else &a[0]
+    cdef int i
+    for i in range(lanes(tag)):
+        load_first(&a[i], source + min(i, columns - 1) * column_step, rows)
+    unzip_all(&b[0], &a[0])
+    if lanes(tag) > 2:
+        unzip_all(&a[0], &b[0])
+    if lanes(tag) > 4:
+        unzip_all(&b[0], &a[0])
+    if lanes(tag) > 8:
+        unzip_all(&a[0], &b[0])
+    for i in range(lanes(tag)):
+        if i < rows:
+            store_first(&result[i], target + i * row_step, columns)
+
+
+cdef int move "move"(vector* tag, char** data, int64_t _, const int64_t* strides, void* context) noexcept nogil:
+    """Copy a tile whose target rows are contiguous."""
+    cdef Axis rows = (<Axis*>context)[0], columns = (<Axis*>context)[1]
+    cdef int64_t row, column = 0
+    if columns.source == 0:
+        fill_rows(tag, data[1], data[0], rows, columns.count, True)
+    elif columns.source == itemsize(tag):
+        fill_rows(tag, data[1], data[0], rows, columns.count, False)
+    else:
+        while column < columns.count:
+            row = 0
+            while row < rows.count:
+                transpose_square(
+                    tag, data[1] + row * rows.target + column * itemsize(tag), rows.target,
+                    data[0] + row * itemsize(tag) + column * columns.source, columns.source,
+                    min(lanes(tag), rows.count - row), min(lanes(tag), columns.count - column),
+                )
+                row += lanes(tag)
+            column += lanes(tag)
+    return 0
+
+
+cdef inline void specialise() noexcept:
+    """Cython emits only the specialisations that it sees in use, and these are called from C."""
+    <void>move[rt_f32x4]
+    <void>move[rt_f64x2]
+    <void>move[rt_f32x8]
+    <void>move[rt_f64x4]
+    <void>move[rt_f32x16]
+    <void>move[rt_f64x8]
+
+
+cdef inline bint copy_in_vectors(
+    char* target, const char* source, Axis rows, Axis columns, int64_t size
+) noexcept nogil:
+    cdef int level = instruction_set
+    cdef int64_t fitting = columns.count * size  # the widest vector that is worth using
+    cdef char* data[2]
+    cdef Axis tile[2]
+    if columns.target != size or columns.count < 3:
+        return False
+    if columns.source == size and fitting >= LONG_RUN:
+        return False
+    if columns.source != 0 and columns.source != size:
+        if rows.source != size or min(rows.count, columns.count) < 4:
+            return False
+        fitting = 2 * size * min(rows.count, columns.count)
+    elif level == RT_AVX512:
+        fitting = 64  # its masks cost nothing
+    while level and 16 << level > fitting:
+        level -= 1
+    data[0], data[1], tile[0], tile[1] = <char*>source, target, rows, columns
+    movers[level][size == 8](data, 0, NULL, tile)
+    return True
+
+
 cdef void copy_tile(char* target, const char* source, Axis rows, Axis columns, int64_t size) noexcept nogil:
     """Copy rows x columns items of `size` bytes."""
+    if (size == 4 or size == 8) and (
+        copy_in_vectors(target, source, rows, columns, size)
+        or copy_in_vectors(target, source, columns, rows, size)
+    ):
+        return
     cdef bint transposed = (
         rows.count >= 8
         and llabs(columns.source) + llabs(columns.target) > llabs(rows.source) + llabs(rows.target)

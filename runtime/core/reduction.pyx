@@ -42,7 +42,7 @@ cdef class Reduction(Step):
 
     cdef Loop loop
     cdef Array identity
-    cdef bint accumulate, by_runs
+    cdef bint accumulate, by_runs, single_runs
     cdef Axis kept[MAX_RANK + 1]  # innermost first; `target` is the output's stride
     cdef Axis reduced[MAX_RANK + 1]
     cdef int kept_count, reduced_count
@@ -67,6 +67,7 @@ cdef class Reduction(Step):
         else:
             self.height = max(1, min(along.count // 4, TILE_BYTES // 4 // self.itemsize // self.width))
         self.tiles = ceiling(along.count, self.height) * volume(self.reduced + 1, self.reduced_count - 1)
+        self.single_runs = self.by_runs and self.tiles == 1 and along.source == self.itemsize
         self.groups = ceiling(across.count, self.width) * volume(self.kept + 1, self.kept_count - 1)
         self.tile_bytes = ceiling(min(self.height, max(along.count, 1)) * self.width * self.itemsize, 64) * 64
         # One buffer for packing, and one per level of the tree.
@@ -187,6 +188,24 @@ cdef class Reduction(Step):
         cdef int status = self.add_tiles(total, source, first, last, width, workspace)
         return status if self.by_runs else status or self.fold(total, self.height, width)
 
+    cdef int fold_runs(self, char** data, int64_t first, int64_t last) noexcept nogil:
+        """Outputs that have one contiguous run each need neither a tree nor a buffer."""
+        cdef Axis across = self.kept[0]
+        cdef int64_t count, _
+        cdef char* source
+        cdef char* target
+        cdef int status = 0
+        while first < last and not status:
+            self.locate(data, first, &source, &target)
+            count = min(last - first, across.count - first % across.count)
+            first += count
+            if not self.accumulate:
+                copy_tile(target, self.identity.data, Axis(1, 0, 0), Axis(count, across.target, 0), self.itemsize)
+            for _ in range(count):
+                status = status or self.combine(target, 0, source, self.reduced[0].count)
+                source, target = source + across.source, target + across.target
+        return status
+
     cdef inline int write(self, char* target, char* totals, int64_t width) noexcept nogil:
         cdef int64_t size = self.itemsize, step = self.kept[0].target if width > 1 else size
         if self.accumulate:
@@ -200,8 +219,11 @@ cdef int run_groups(void* context, int64_t part, char* workspace) noexcept nogil
     cdef int64_t group, width, first = part * job.groups_per_part
     cdef char* source
     cdef char* target
+    cdef int64_t last = min(first + job.groups_per_part, (<Reduction>job.reduction).groups)
     cdef int status = 0
-    for group in range(first, min(first + job.groups_per_part, (<Reduction>job.reduction).groups)):
+    if (<Reduction>job.reduction).single_runs:
+        return (<Reduction>job.reduction).fold_runs(job.data, first, last)
+    for group in range(first, last):
         width = (<Reduction>job.reduction).locate(job.data, group, &source, &target)
         status = (<Reduction>job.reduction).total(
             source, 0, (<Reduction>job.reduction).tiles, width, workspace

@@ -30,6 +30,7 @@ cdef extern from "runtime/vector.h" nogil:
     void multiply "rt_multiply"(...)  # (v, a, b)
     void divide "rt_divide"(...)  # (v, a, b)
     void fma "rt_fma"(...)  # (v, a, b): v += a * b, rounded once where the instruction set can
+    void unzip "rt_unzip"(...)  # (v, w, a, b): the even and the odd lanes, first of a and then of b
     void fold "rt_fold"(...)  # (v, a, b): the sums of neighbouring lanes, first of a and then of b
 
 # RT_VECTOR_LOOPS relies on this order.
