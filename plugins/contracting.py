@@ -31,6 +31,8 @@ __all__ = ["matmul"]
 
 Labels = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 
+PRODUCTS = Contract(NativeLibrary("runtime_plugins.native.tiles").product)
+
 
 def _contract_spec(a: Spec, b: Spec, labels: Labels) -> Spec:
     named = [label for operand in labels for label in set(operand)]
@@ -52,7 +54,7 @@ def _batched_contract(batched: tuple[bool, ...], a: Tensor, b: Tensor, labels: L
 
 _contract: Op = linear(
     "contract",
-    Contract(NativeLibrary("runtime_plugins.native.tiles").product),
+    PRODUCTS,
     _contract_spec,
     [
         lambda g, a, b, labels: _contract(g, b, labels=(labels[2], labels[1], labels[0])),

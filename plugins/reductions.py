@@ -29,7 +29,7 @@ from runtime.plugin import (
     widened,
 )
 
-from . import arithmetic, logic, piecewise
+from . import arithmetic, contracting, logic, piecewise
 from .axes import Axes, all_from_end
 
 __all__ = ["all", "allclose", "amax", "amin", "any", "array_equal", "max", "mean", "min", "sum"]
@@ -62,8 +62,8 @@ def merged_last(x: Tensor, axes: Ints) -> tuple[Tensor, Callable[[Tensor], Tenso
     return lines, lambda y: rt.moveaxis(y.reshape(moved.shape), last, axes)
 
 
-def reduce_by(combine: Op, identity: Callable[[DType], Any]) -> Reduce:
-    return Reduce(combine, identity, lambda shape, axes, keepdims: axes)
+def reduce_by(combine: Op, identity: Callable[[DType], Any], products: Any = None) -> Reduce:
+    return Reduce(combine, identity, lambda shape, axes, keepdims: axes, products)
 
 
 def _stretched_axes(old: Ints, shape: Ints) -> list[int]:
@@ -90,7 +90,7 @@ def _sum_transpose(g: Tensor, x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
 
 _sum = linear(
     "sum",
-    reduce_by(arithmetic.add, lambda dtype: 0),
+    reduce_by(arithmetic.add, lambda dtype: 0, contracting.PRODUCTS),
     reduced_spec,
     [_sum_transpose],
     passes_masks=True,
@@ -100,7 +100,7 @@ _sum = linear(
 )
 _sum_to: Op = linear(
     "sum_to",
-    Reduce(arithmetic.add, lambda dtype: 0, _stretched_axes),
+    Reduce(arithmetic.add, lambda dtype: 0, _stretched_axes, contracting.PRODUCTS),
     _summed_spec,
     [lambda g, x, shape: rt.ops.broadcast_to(g, shape=x.shape)],
     passes_masks=True,

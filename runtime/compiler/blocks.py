@@ -1,4 +1,4 @@
-"""Running a region block by block: how many rows a block has, and how it lies in scratch memory.
+"""Running a region block by block.
 
 Buffers that only the region sees exist for one block at a time. Sums over the rows go to a number
 of lanes that depends on the shapes alone, so the bits do not depend on the thread count.
@@ -7,7 +7,6 @@ of lanes that depends on the shapes alone, so the bits do not depend on the thre
 from __future__ import annotations
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
 from ..core.array import from_scalar
@@ -15,6 +14,7 @@ from ..core.dtypes import uint8
 from ..core.layout import nest
 from ..core.plans import copy_step
 from ..plugin.registry import ops
+from .block_shapes import block_height
 from .fusion import Group, buffers_of
 from .placement import padded, place
 from .steps import Address, Launch, Located, launcher
@@ -22,8 +22,6 @@ from .tasks import Buffer, Ref, Task
 
 SCRATCH = Buffer(uint8, 0)
 
-CACHE_BYTES = 640 * 1024  # what a block of products may fill of L2
-PLAIN_BYTES = 96 * 1024  # blocks without products gain nothing from being large
 LANE_BYTES = 16 * 1024 * 1024
 
 
@@ -51,47 +49,27 @@ def _private(groups: list[Group]) -> dict[Buffer, int]:
     return {buffer: stride for buffer, stride in found.items() if buffer not in shared}
 
 
-def _rows_innermost(groups: list[Group], private: dict[Buffer, int], rows: int) -> bool:
-    """Rows make the long, vectorised axis, unless the features already are one."""
-    widths: Counter[int] = Counter()
-    for buffer, stride in private.items():
-        widths[stride] += buffer.size
-    width = max(widths, key=lambda stride: widths[stride], default=1)
-    if any(group.tasks[0].kind == "contract" for group in groups):
-        return rows >= 64 and width <= 128
-    return rows >= 256 and width < 24
-
-
-def _height(groups: list[Group], private: dict[Buffer, int], rows: int) -> int:
-    row_bytes = {buffer: buffer.size // rows * buffer.dtype.itemsize for buffer in private}
-    _, live = place([buffers_of(group) for group in groups], row_bytes)
-    # Small blocks pay too much per step, whatever they keep in scratch.
-    widest = max(group.tasks[0].volume // rows for group in groups)
-    if any(group.tasks[0].kind == "contract" for group in groups):
-        height = max(64, min(CACHE_BYTES // max(live, 1), max(128, 65536 // widest)) // 64 * 64)
-        return min(rows, height, max(64, -(-rows // 128) * 64))
-    height = min(PLAIN_BYTES // max(live, 1), 32768 // widest, max(rows // 4, 4096 // widest))
-    return min(rows, height // 64 * 64 if height >= 128 else max(height, 1))
-
-
-def _lanes(blocks: int, lane_bytes: int) -> int:
+def _lanes(blocks: int, lane_bytes: int, work: int) -> int:
+    """As many as clearing and adding them up allows, and enough to keep each one's sum short."""
     if not lane_bytes:
         return min(blocks, max(64, blocks // 256))
-    wanted = max(min(blocks // 3, 64), min(blocks, 4), math.isqrt(blocks))
-    return 1 << max(min(wanted, LANE_BYTES // lane_bytes), min(blocks, 2)).bit_length() - 1
+    wanted = max(min(work // (700 * lane_bytes), blocks // 2, 64), 4, math.isqrt(blocks))
+    return 1 << max(min(wanted, blocks, LANE_BYTES // lane_bytes), min(blocks, 2)).bit_length() - 1
 
 
 class Blocking:
-    def __init__(self, groups: list[Group], rows: int) -> None:
-        self.groups, self.rows = groups, rows
+    def __init__(self, groups: list[Group], rows: int, innermost: bool) -> None:
+        self.groups, self.rows, self.innermost = groups, rows, innermost
         self.private = _private(groups)
-        self.innermost = _rows_innermost(groups, self.private, rows)
-        self.height = _height(groups, self.private, rows)
+        used = [buffers_of(group) for group in groups]
+        _, live = place(used, {b: b.size // rows * b.dtype.itemsize for b in self.private})
+        self.height = block_height([group.tasks[0] for group in groups], live, innermost)
         sizes = {b: padded(b.size // rows * self.height * b.dtype.itemsize) for b in self.private}
-        self.offsets, self.scratch = place([buffers_of(group) for group in groups], sizes)
+        self.offsets, self.scratch = place(used, sizes)
         totals = [g.outputs[0].buffer for g in groups if not g.outputs[0].strides[g.tasks[0].row]]
         lane_bytes = sum(total.size * total.dtype.itemsize for total in totals)
-        self.lanes = _lanes(-(-rows // self.height), lane_bytes)
+        work = sum([group.tasks[0].volume * (len(group.tasks) + len(group.inputs)) for group in groups])
+        self.lanes = _lanes(-(-rows // self.height), lane_bytes, work // 3)
         self.start: list[Launch] = []
         self.after: list[Launch] = []
 
@@ -130,7 +108,7 @@ class Blocking:
         for group in self.groups:
             task = group.tasks[0]
             operands = [self.locate(ref, task.row) for ref in group.inputs + group.outputs]
-            over_rows = not group.outputs[0].strides[task.row]
+            over_rows = not group.outputs[0].strides[task.row] and self.height < self.rows
             if over_rows:
                 operands[-1] = self.in_lanes(task, "lanes")
             launch = launcher(group, operands, over_rows)

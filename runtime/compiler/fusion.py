@@ -49,7 +49,7 @@ def _assign_levels(tasks: list[Task]) -> None:
             task.level = latest if latest in joinable else task.level
 
 
-def _group(tasks: list[Task]) -> Group:
+def group_of(tasks: list[Task]) -> Group:
     if tasks[0].kind != "map":
         return Group(tasks, tasks[0].inputs, tasks[0].outputs)
     members = set(tasks)
@@ -68,7 +68,7 @@ def _group(tasks: list[Task]) -> Group:
 def _bounded(tasks: list[Task]) -> Iterator[Group]:
     for start in range(0, len(tasks), MOST_TASKS):
         part = tasks[start : start + MOST_TASKS]
-        group = _group(part)
+        group = group_of(part)
         if len(part) == 1 or len(group.inputs) + len(group.outputs) <= MOST_OPERANDS:
             yield group
         else:
@@ -85,7 +85,7 @@ def fuse(tasks: list[Task]) -> list[Group]:
         found.setdefault(key, []).append(task)
     groups = [group for members in found.values() for group in _bounded(members)]
     groups.sort(key=lambda group: group.tasks[-1].position)
-    group_of = {task: index for index, group in enumerate(groups) for task in group.tasks}
+    index_of = {task: index for index, group in enumerate(groups) for task in group.tasks}
 
     order, done = [], [False] * len(groups)
     stack = [(index, False) for index in reversed(range(len(groups)))]
@@ -97,7 +97,7 @@ def fuse(tasks: list[Task]) -> list[Group]:
             done[index] = True
             stack.append((index, True))
             earlier = {
-                group_of.get(b) for task in groups[index].tasks for b, _ in task.predecessors()
+                index_of.get(b) for task in groups[index].tasks for b, _ in task.predecessors()
             }
             waiting = sorted([i for i in earlier if i is not None and not done[i]], reverse=True)
             stack.extend([(i, False) for i in waiting])

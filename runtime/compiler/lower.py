@@ -66,7 +66,7 @@ def _tasks(made: Operation) -> list[Task]:
         return [Task(kind, made.op, made.attrs or {}, dims, inputs, outputs)]
     tasks = _map(made, dims, inputs, outputs)
     if kind == "window":
-        (task,) = tasks
+        task = tasks[-1]
         task.window, task.disjoint, task.base = True, made.disjoint, made.base and made.base.buffer
     return tasks
 
@@ -84,7 +84,7 @@ def _link(task: Task, tasks: list[Task]) -> None:
 
 def _copy_base(task: Task, base: Buffer) -> Task:
     task.base = Buffer(base.dtype, base.size)
-    if len(task.inputs) == 2:
+    if task.inputs[0].buffer is base and not task.disjoint and len(task.inputs) == 2:
         task.inputs[0] = task.inputs[0]._replace(buffer=task.base)
     return _cast((base.size,), Ref(base, 0, (1,)), Ref(task.base, 0, (1,)))
 

@@ -1,4 +1,4 @@
-"""Merging operations whose results are only added up, once it is known who uses what."""
+"""Merging an operation into its only user, once it is known who uses what."""
 
 from __future__ import annotations
 
@@ -21,8 +21,7 @@ def _as_contraction(made: Operation) -> None:
         made.kind, made.op, made.inputs = "contract", ops.contract, in_order(a, b)
 
 
-class _Sums:
-    """Several contractions in one sum become a single one, with more terms."""
+class _Merger:
 
     def __init__(self, graph: Graph, order: list[Operation], outputs: Sequence[Value]) -> None:
         self.graph, self.polynomials = graph, Polynomials(graph)
@@ -46,7 +45,14 @@ class _Sums:
         made = value.maker
         return made if made and self.uses[value.buffer] == 1 and made.outputs[0] is value else None
 
+    def write_directly(self, window: Operation) -> None:
+        """What is only computed to be copied into a window is computed there."""
+        made = self.sole_maker(window.inputs[0])
+        if made is not None and made.kind == "map" and len(made.outputs) == 1:
+            window.op, window.attrs, window.inputs = made.op, made.attrs, made.inputs
+
     def merge(self, root: Operation) -> None:
+        """Several contractions in one sum become a single one, with more terms."""
         groups: dict[object, list[tuple[float, Value]]] = {}
         terms = self.terms_of(root)
         for position, (factor, value) in enumerate(terms):
@@ -99,10 +105,14 @@ def merged(graph: Graph, outputs: Sequence[Value]) -> list[Operation]:
     for made in real:
         if made.op.arithmetic == "*":
             _as_contraction(made)
-    if not any(made.kind == "contract" for made in order):
+    kinds = {made.kind for made in order}
+    if kinds.isdisjoint(("contract", "window")):
         return order
-    sums = _Sums(graph, order, outputs)
-    for made in reversed(real):
-        if made.op.arithmetic in ("+", "-") and made not in sums.absorbed:
-            sums.merge(made)
+    merger = _Merger(graph, order, outputs)
+    for made in reversed(real) if "contract" in kinds else ():
+        if made.op.arithmetic in ("+", "-") and made not in merger.absorbed:
+            merger.merge(made)
+    for made in order:
+        if made.disjoint:
+            merger.write_directly(made)
     return needed(outputs)

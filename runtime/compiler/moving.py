@@ -6,12 +6,13 @@ shows where that axis goes.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.layout import contiguous_strides
-from .pieces import Cuts, Cutter, Pieces, Term, add_cuts, boxes, count_of
+from .pieces import Box, Cuts, Cutter, Pieces, Term, add_cuts, boxes, count_of
 from .tasks import Ints
 
 SMALLEST_WINDOW = 16  # a smaller part of a tensor is written in place
@@ -80,7 +81,7 @@ Place = tuple[
 ]  # where a window starts, and its axis along each of the output's
 
 
-def places(inputs: Sequence[Pieces], shape: Ints, kernel: Any, attrs: Any) -> list[Place] | None:
+def _places(inputs: Sequence[Pieces], shape: Ints, kernel: Any, attrs: Any) -> list[Place] | None:
     """Where each input lies in the output, if all are plain boxes."""
     shapes = [x.shape for x in inputs]
     probes = [
@@ -100,13 +101,46 @@ def places(inputs: Sequence[Pieces], shape: Ints, kernel: Any, attrs: Any) -> li
     return found
 
 
-def cuts_for(inputs: Sequence[Pieces], shape: Ints, found: list[Place]) -> Cuts:
+def _cuts_for(parts: Sequence[tuple[Pieces, Place]], shape: Ints) -> Cuts:
     cuts: Cuts = {}
-    for x, (starts, axes) in zip(inputs, found):
-        for target, (start, axis) in enumerate(zip(starts, axes) if 0 not in x.shape else ()):
+    for x, (starts, axes) in parts:
+        for target, (start, axis) in enumerate(zip(starts, axes)):
             bounds = (0, 1) if axis is None else (0, *x.cuts.get(axis, ()), x.shape[axis])
             add_cuts(cuts, target, shape[target], [start + bound for bound in bounds])
     return cuts
+
+
+class Assembly(Pieces):
+    """Inputs in their places. The pieces are worked out by `settle`, as more inputs may follow."""
+
+    def __init__(
+        self,
+        cutter: Cutter,
+        shape: Ints,
+        parts: list[tuple[Pieces, Place]],
+        combine: Callable[[Term, Term], Term] | None,
+    ) -> None:
+        super().__init__(shape, parts[0][0].dtype, (), _cuts_for(parts, shape))
+        self.cutter, self.parts, self.combine = cutter, parts, combine
+        for x, _ in parts:
+            x.settle()
+
+    def settle(self) -> None:
+        self.terms = self.terms or [self.term(box) for box in boxes(self.shape, self.cuts)]
+
+    def term(self, box: Box) -> Term:
+        covering: list[Term] = []
+        for x, (starts, axes) in self.parts:
+            position, names = [0] * len(x.shape), [0] * len(x.shape)
+            for start, axis, at, name in zip(starts, axes, box.starts, box.names):
+                if not 0 <= at - start < (1 if axis is None else x.shape[axis]):
+                    break
+                if axis is not None:
+                    position[axis], names[axis] = at - start, name
+            else:
+                covering.append(self.cutter.part(x, tuple(position), tuple(names)))
+        self.cutter.graph.axes = box.names
+        return functools.reduce(self.combine, covering) if self.combine else covering[-1]
 
 
 def assemble(
@@ -116,31 +150,21 @@ def assemble(
     kernel: Any,
     attrs: Any,
     most_pieces: int,
-    combine: Callable[[Term, Term], Term],
+    combine: Callable[[Term, Term], Term] | None,
 ) -> Pieces:
     """The inputs in their windows: as pieces if there are few enough, else written to one buffer."""
-    found = None
+    base, found = inputs[0], None
     if len(inputs) <= most_pieces and not (kernel.overlay and _suits_an_update(inputs)):
-        found = places(inputs, shape, kernel, attrs)
-    if not found or count_of(cuts := cuts_for(inputs, shape, found)) > most_pieces:
+        found = _places(inputs, shape, kernel, attrs)
+    parts = [(x, place) for x, place in zip(inputs, found or ()) if 0 not in x.shape]
+    if parts and kernel.overlay and isinstance(base, Assembly) and base.combine is combine:
+        parts[:1] = base.parts
+    if not 0 < len(parts) <= most_pieces or count_of(_cuts_for(parts, shape)) > most_pieces:
         return _written(cutter, inputs, shape, kernel, attrs)
-    terms: list[Term] = []
-    for box in boxes(shape, cuts):
-        covering: list[Term] = []
-        for x, (starts, axes) in zip(inputs, found):
-            position, names = [0] * len(x.shape), [0] * len(x.shape)
-            for start, axis, at, name in zip(starts, axes, box.starts, box.names):
-                if not 0 <= at - start < (1 if axis is None else x.shape[axis]) or 0 in x.shape:
-                    break
-                if axis is not None:
-                    position[axis], names[axis] = at - start, name
-            else:
-                covering.append(cutter.part(x, tuple(position), tuple(names)))
-        cutter.graph.axes, term = box.names, covering[0]
-        for other in covering[1:]:
-            term = other if kernel.combine is None else combine(term, other)
-        terms.append(term)
-    return Pieces(shape, inputs[0].dtype, terms, cuts)
+    result = Assembly(cutter, shape, parts, combine)
+    if not result.cuts:
+        result.settle()
+    return result
 
 
 def _suits_an_update(inputs: list[Pieces]) -> bool:
@@ -148,9 +172,8 @@ def _suits_an_update(inputs: list[Pieces]) -> bool:
     base, size = inputs[0], math.prod(inputs[0].shape)
     if any(math.prod(x.shape) * SMALLEST_WINDOW < size for x in inputs):
         return True
-    term = base.terms[0]
-    in_memory = term is not None and term[1] is not None and bool(term[1].names)
-    return in_memory and not base.cuts and not any(x.cuts for x in inputs)
+    term = None if any(x.cuts for x in inputs) else base.terms[0]
+    return term is not None and term[1] is not None and bool(term[1].names)
 
 
 def _written(cutter: Cutter, inputs: list[Pieces], shape: Ints, kernel: Any, attrs: Any) -> Pieces:

@@ -72,6 +72,9 @@ class Pieces:
         self.boxes = list(boxes(shape, cuts)) if cuts else None
         self.joined: Pieces | None = None
 
+    def settle(self) -> None:
+        """Make sure that `terms` is filled in."""
+
     def at(self, position: Sequence[int]) -> tuple[Box, Term]:
         if self.boxes is None:
             return Box((0,) * len(self.shape), self.shape, self.names), self.terms[0]
@@ -103,6 +106,7 @@ class Cutter:
     def whole(self, x: Pieces) -> Pieces:
         """`x` in one piece."""
         if x.boxes is not None and x.joined is None:
+            x.settle()
             strides, version = contiguous_strides(x.shape), None
             for box, term in zip(x.boxes, x.terms):
                 offset = sum([start * step for start, step in zip(box.starts, strides)])

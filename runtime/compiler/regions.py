@@ -7,12 +7,13 @@ stage, and sees the whole buffer. So a wrong guess costs time, never correctness
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from .tasks import Ints, Ref, Task
 
-SMALLEST_MAP = 16384
+SMALLEST_MAP = 2048
 SMALLEST_PRODUCT = 32768
 FEWEST_PRODUCT_ROWS = 96
 LARGEST_SHARED = 1 << 18  # weights beyond this do not stay in cache from block to block
@@ -82,15 +83,19 @@ def _written(writer: Task, ref: Ref) -> Ref:
 
 
 def _spread(seed: Task, row: int) -> dict[Task, int]:
-    members, stack, rows = {seed: row}, [seed], seed.dims[row]
-    while stack:
-        task = stack.pop()
-        for other, ref, stride in _neighbours(task, members[task]):
+    """Large buffers are followed first: in a square matrix, a vector may suggest either axis."""
+    members: dict[Task, int] = {}
+    rows, queue = seed.dims[row], [(0, seed.position, row, seed)]
+    while queue:
+        *_, row, task = heapq.heappop(queue)
+        if task in members:
+            continue
+        members[task] = row
+        for other, ref, stride in _neighbours(task, row):
             if other not in members and other.region is None:
-                row = _row_of(other, ref, rows, stride)
-                if row >= 0 and _can_block(other, row):
-                    members[other] = row
-                    stack.append(other)
+                own = _row_of(other, ref, rows, stride)
+                if own >= 0 and _can_block(other, own):
+                    heapq.heappush(queue, (-ref.buffer.size, other.position, own, other))
     return members
 
 
@@ -103,7 +108,10 @@ def _best_region(seed: Task) -> dict[Task, int]:
         if _can_block(seed, row) and (seed.kind != "contract" or rows >= FEWEST_PRODUCT_ROWS):
             members = _spread(seed, row)
             score = sum([task.volume for task in members]) * min(rows, 16) ** 0.25
-            score *= rows**0.01 if seed.kind == "contract" else 1
+            if seed.kind == "contract":
+                score *= rows**0.01
+            elif 0 < row == len(seed.dims) - 1 and rows < 1024:
+                score /= 2  # its blocks would be slivers of the contiguous axis
             if score > best_score:
                 best, best_score = members, score
     return best
@@ -121,6 +129,34 @@ def same_rows(before: Task, ref: Ref | None, task: Task) -> bool:
     return stride > 0 and row_stride(ref, task.dims, task.row) == stride
 
 
+def _assign_stages(tasks: list[Task]) -> None:
+    users: dict[Task, list[tuple[Task, bool]]] = {task: [] for task in tasks}
+    for task in tasks:
+        for before, ref in task.predecessors():
+            inside = same_rows(before, ref, task)
+            users[before].append((task, inside))
+            barrier = before.region is not None and not inside
+            task.stage = max(task.stage, before.stage + barrier)
+    # What only feeds a later stage of its own region moves there, unless more would then be stored.
+    stored: dict[Task, int] = {}
+    movable = []
+    for task in tasks:
+        made = sum([ref.buffer.size for ref in task.outputs])
+        writers = {ref.buffer.writer: ref.buffer.size for ref in task.inputs}
+        kept = sum(
+            [
+                stored[before] if len(users[before]) == 1 else size
+                for before, size in writers.items()
+                if before is not None and before.region == task.region
+            ]
+        )
+        stored[task] = min(made, kept)
+        if kept <= made and users[task] and all(inside for _, inside in users[task]):
+            movable.append(task)
+    for task in reversed(movable):
+        task.stage = min([user.stage for user, _ in users[task]])
+
+
 def sections(tasks: list[Task]) -> list[Section]:
     """The tasks in sections, in an order in which those can run."""
     seeds = [
@@ -134,18 +170,7 @@ def sections(tasks: list[Task]) -> list[Section]:
         for task, row in members.items() if len(members) > 1 else ():
             task.region, task.row = seed.position, row
 
-    users: dict[Task, list[tuple[Task, bool]]] = {task: [] for task in tasks}
-    for task in tasks:
-        for before, ref in task.predecessors():
-            inside = same_rows(before, ref, task)
-            users[before].append((task, inside))
-            barrier = before.region is not None and not inside
-            task.stage = max(task.stage, before.stage + barrier)
-    # What only feeds a later stage of its own region moves there, and so needs no whole buffer.
-    for task in reversed(tasks):
-        if users[task] and all([inside for _, inside in users[task]]):
-            task.stage = min([user.stage for user, _ in users[task]])
-
+    _assign_stages(tasks)
     found: dict[tuple[int, int], Section] = {}
     for task in tasks:
         key = (task.stage, -1 if task.region is None else task.region)

@@ -8,6 +8,7 @@ from typing import Any
 from ..core.array import Array
 from ..core.dtypes import uint8
 from ..core.layout import make_layout
+from .block_shapes import wants_rows_innermost, with_transposes
 from .blocks import SCRATCH, Blocking, Region
 from .fusion import Group, fuse
 from .machine import Blocks, EagerCall, Executable, Steps
@@ -116,9 +117,10 @@ def schedule(tasks: list[Task], outputs: Sequence[Operand], inputs: int) -> Exec
     launches: list[Launch] = []
     lines = []
     for section in sections(tasks):
-        groups = fuse(section.tasks)
+        innermost = bool(section.rows) and wants_rows_innermost(section.tasks, section.rows)
+        groups = fuse(with_transposes(section.tasks) if innermost else section.tasks)
         if section.rows and len(groups) > 1:
-            blocking = Blocking(groups, section.rows)
+            blocking = Blocking(groups, section.rows, innermost)
             launches += blocking.launches()
             blocks = f"{section.rows} rows in blocks of {blocking.height}"
             lines.append(f"{blocks}, {blocking.scratch // 1024} KiB each: {_summary(groups)}")

@@ -66,6 +66,7 @@ class Simplifier:
         self.algebra = Algebra(self.graph)
         self.cutter = Cutter(self.algebra)
         self.shapes: dict[int, Ints] = {}
+        self.combiners: dict[Any, Any] = {}
         self.results: dict[Node, Any] = {}
         shapes = {self.shape(node) for node, _ in order if node.shape}
         large = any(math.prod(shape) >= LARGE for shape in shapes)
@@ -95,6 +96,7 @@ class Simplifier:
         kernel = node.op.kernel
         for i, x in enumerate(inputs):
             if x.cuts and not (i == 0 and isinstance(kernel, Assemble) and kernel.overlay):
+                x.settle()
                 small = not node.derived and math.prod(x.shape) < LARGE
                 inputs[i] = self.cutter.whole(x) if small or has_slivers(x.shape, x.cuts) else x
         for form, method in _FORMS:
@@ -143,6 +145,9 @@ class Simplifier:
         values = self.cutter.value(first, dtype), self.cutter.value(second, dtype)
         return 1.0, self.graph.map(op, None, values, (dtype,))[0]
 
+    def combiner(self, *how: Any) -> Any:
+        return self.combiners.setdefault(how, functools.partial(self.combined, *how))
+
     def mapped(self, node: Node, terms: list[Term], attrs: Any) -> Any:
         sign, dtype = node.op.arithmetic, node.dtype
         if sign in ("+", "*"):
@@ -179,14 +184,12 @@ class Simplifier:
         """The last axis, if it is short and cannot be walked as one with those before it."""
         if len(shape) < 2 or not 1 < shape[-1] <= SHORT_AXIS:
             return -1
-        values = [x.terms[0][1] for x in inputs if x.terms[0] and x.terms[0][1] and not x.cuts]
-        volumes = [volume_of(value.names) for value in values]
-        flat = all(volume in (max(volumes), shape[-1], 1) for volume in volumes)
-        return (
-            -1
-            if flat and len({v.names for v in values if len(v.names) > 1}) <= 1
-            else len(shape) - 1
-        )
+        patterns = set()
+        for x in inputs:
+            if not x.cuts and x.terms[0] and (value := x.terms[0][1]):
+                axes = enumerate(x.names, -len(x.names))
+                patterns.add(tuple([axis for axis, name in axes if name in value.names]))
+        return len(shape) - 1 if len(patterns - {(), (-1,)}) > 1 else -1
 
     def basis(self, x: Pieces) -> Pieces:
         """A constant mask as numbers, such as a Jacobian's directions, in pieces of 1 and true 0."""
@@ -211,10 +214,10 @@ class Simplifier:
         shape, kernel = self.shape(node), node.op.kernel
         worthwhile = math.prod(shape) >= LARGE or any(x.cuts for x in inputs)
         for i, x in enumerate(inputs if node.derived and worthwhile else ()):
-            term = x.terms[0]
-            if not x.cuts and term and term[1] and term[1].number == 0:
+            term = None if x.cuts else x.terms[0]
+            if term and term[1] and term[1].number == 0:
                 inputs[i] = Pieces(x.shape, x.dtype, [None])  # what a slice left out
-        combine = functools.partial(self.combined, kernel.combine, node.dtype, node.derived)
+        combine = kernel.combine and self.combiner(kernel.combine, node.dtype, node.derived)
         most = self.most_pieces if worthwhile else 0
         return moving.assemble(self.cutter, inputs, shape, kernel, attrs, most, combine)
 
@@ -224,7 +227,7 @@ class Simplifier:
         """The result of a nest whose first axes are the result's, from the share of each piece."""
         kept = {axis: starts for axis, starts in cuts.items() if axis < len(shape)}
         count = len(terms) // count_of(kept)
-        add = functools.partial(self.combined, combine, node.dtype, True)
+        add = self.combiner(combine, node.dtype, True)
         totals = [functools.reduce(add, terms[i : i + count]) for i in range(0, len(terms), count)]
         return Pieces(shape, node.dtype, totals, kept)
 
@@ -246,8 +249,9 @@ class Simplifier:
         adds, terms = kernel.combine.arithmetic == "+", []
         for box, (term,) in parts:
             if any(box.names[len(shape) :]) and (term or not adds):
-                value = self.cutter.value(term, dtype)
-                term = 1.0, self.reduced(node, attrs, value, box.names, len(shape))
+                factor = term[0] if term and term[1] and adds and node.derived else 1.0
+                value = self.cutter.value(term and (term[0] / factor, term[1]), dtype)
+                term = factor, self.reduced(node, attrs, value, box.names, len(shape))
             terms.append(term)
         return self.collected(node, shape, cuts, kernel.combine, terms)
 

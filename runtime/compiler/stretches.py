@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..core.dtypes import float32, float64
 from .chain import merge_arithmetic
-from .fusion import Group
+from .fusion import Group, group_of
 from .tasks import Ref, Task
 
 MOST_CHAIN_OPERANDS = 64
@@ -31,7 +31,7 @@ class Code(NamedTuple):
 def _chained_dtype(task: Task) -> Any:
     dtype = task.outputs[0].buffer.dtype
     # A chain's outputs may not overlap its inputs, as an update's do.
-    arithmetic = task.op.arithmetic in _SIGNS and not task.window
+    arithmetic = task.op.arithmetic in _SIGNS and (task.disjoint or not task.window)
     return dtype if arithmetic and (dtype is float32 or dtype is float64) else None
 
 
@@ -39,11 +39,8 @@ def _chain(tasks: list[Task], scalars: set[Ref]) -> Iterator[Call]:
     if len(tasks) == 1:
         yield Call(tasks[0].loop, tasks[0].inputs, tasks[0].outputs)
         return
-    members = set(tasks)
-    inputs = list({r: 0 for task in tasks for r in task.inputs if r.buffer.writer not in members})
+    _, inputs, outputs = group_of(tasks)
     made = [task.outputs[0] for task in tasks]
-    outputs = [r for r in made if r.buffer.is_output or not members.issuperset(r.buffer.readers)]
-    outputs = outputs or made[-1:]
     if len(inputs) + len(outputs) > MOST_CHAIN_OPERANDS:
         yield from _chain(tasks[: len(tasks) // 2], scalars)
         yield from _chain(tasks[len(tasks) // 2 :], scalars)

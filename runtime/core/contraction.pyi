@@ -12,3 +12,6 @@ class Contraction(Step):
         terms: int = 1,
         accumulate: bool = False,
     ) -> None: ...
+
+class WithOnes(Step):
+    def __init__(self, product: Step, dtype: DType) -> None: ...

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, llabs, malloc
 
 from .abi cimport RT_NO_MEMORY, RT_PRODUCT_WORKSPACE, rt_loop, rt_product
+from .array cimport Array, from_scalar
 from .dtypes cimport DType
 from .loop cimport Loop
 from .numpy_product cimport ProductContext, deposit, numpy_loops, numpy_product, numpy_workspace
@@ -326,6 +327,27 @@ cdef class Contraction(Step):
         else:
             for i in range(axis.size if axis.c else 1):
                 self.write_total(level - 1, total + i * axis.target, output + i * axis.c)
+
+
+cdef class WithOnes(Step):
+    """A contraction whose second operand is all ones, so that data = {A, C}."""
+
+    cdef Step product
+    cdef Array one
+
+    def __init__(self, Step product, DType dtype):
+        self.product, self.one, self.name = product, from_scalar(1, dtype), product.name
+        self.work, self.workspace, self.uses_blas = product.work, product.workspace, product.uses_blas
+
+    cdef int run(self, char** data, char* workspace) noexcept nogil:
+        cdef char* operands[3]
+        operands[:] = [data[0], self.one.data, data[1]]
+        return self.product.run(operands, workspace)
+
+    cdef int run_threaded(self, char** data) noexcept nogil:
+        cdef char* operands[3]
+        operands[:] = [data[0], self.one.data, data[1]]
+        return self.product.run_threaded(operands)
 
 
 cdef int run_part(void* job, int64_t part, char* workspace) noexcept nogil:

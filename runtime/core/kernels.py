@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .array import from_scalar
-from .contraction import Contraction
+from .contraction import Contraction, WithOnes
 from .devices import backend
 from .dtypes import DType, bfloat16, casts_safely, float16, float32
 from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_layout, nest
@@ -20,7 +20,7 @@ from .loop import Loop, PythonLoop
 from .plans import CASTS, AssemblyPlan, FunctionPlan, Plan, StepPlan, ViewPlan, copy_step
 from .reduction import Reduction
 from .routines import RoutinePlan
-from .step import Step
+from .step import Step, merge_axes
 from .stretch import Stretch
 from .windows import WindowPlan, WindowUpdatePlan, window_view
 
@@ -203,11 +203,13 @@ class Reduce(Kernel):
     """A reduction by the associative elementwise op `combine`, in any order.
 
     `identity(dtype)` is the result for no elements, and `axes(shape, **attrs)` what is reduced.
+    A sum may give `products`, which adds up many short runs faster, as a product with ones.
     """
 
     combine: Any
     identity: Callable[[DType], Any]
     axes: Callable[..., Sequence[int]]
+    products: Contract | None = None
     widens = True
 
     def output_strides(self, shape: Strides, attrs: Attrs) -> Strides:
@@ -215,7 +217,13 @@ class Reduce(Kernel):
         axes = {axis % len(shape) for axis in self.axes(shape, **attrs)}
         return contiguous_strides(tuple([1 if i in axes else n for i, n in enumerate(shape)]))
 
-    def step(self, name: str, dtype: DType, axes: list[Any], accumulate: bool = False) -> Reduction:
+    def step(self, name: str, dtype: DType, axes: list[Any], accumulate: bool = False) -> Step:
+        runs = merge_axes([axis for axis in axes if not axis[2]])
+        short = len(runs) == 1 and 0 < runs[0][0] <= 512 and runs[0][1] == dtype.itemsize
+        many = any(axis[2] and axis[0] >= 8 for axis in axes)
+        if short and many and self.products is not None and dtype.kind == "f":
+            axes = [(size, source, 0, target) for size, source, target in axes]
+            return WithOnes(self.products.step(name, dtype, axes, 1, accumulate), dtype)
         _, loop = self.combine.kernel.select((dtype, dtype), {})
         return Reduction(name, loop, from_scalar(self.identity(dtype), dtype), axes, accumulate)
 

@@ -15,6 +15,8 @@ from .packing cimport Axis, copy_tile
 from .step cimport Step, merge_axes
 from .threads cimport parallel, thread_count
 
+import math
+
 from .loop import PythonLoop
 
 cdef enum:
@@ -83,7 +85,7 @@ cdef class Stretch(Step):
             if i < operands:
                 self.slots[i].row, self.slots[i].column = row_axis[i + 1], column_axis[i + 1]
         cdef int64_t repeats = self.store_leading(axes)
-        self.choose_piece()
+        self.choose_piece(scalars is None)
         self.choose_modes(scalars)
         self.store_instructions(instructions)
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
@@ -144,7 +146,7 @@ cdef class Stretch(Step):
                 cost += 4
         return cost * widest // 4
 
-    cdef int choose_piece(self) except -1:
+    cdef int choose_piece(self, bint alone) except -1:
         cdef bint transposed = False, strided = False, varying = False
         cdef int64_t buffered = 0, length
         cdef Slot* slot
@@ -169,7 +171,7 @@ cdef class Stretch(Step):
         self.width = max(1, min(self.columns, 64 if transposed and self.rows >= 8 else length))
         self.height = max(1, min(self.rows, length // self.width))
         # A call per row is cheaper than packing rows that are already long.
-        if varying and not transposed and self.columns >= (64 if self.instruction_count == 1 else 256):
+        if varying and not transposed and self.columns >= (64 if alone and self.instruction_count == 1 else 256):
             self.height = 1
         return 0
 
@@ -304,6 +306,16 @@ cdef inline bint is_flat(Slot* slot, int64_t width) noexcept:
     return slot.column == slot.itemsize and slot.row == width * slot.itemsize
 
 
+cdef Py_ssize_t favourite(list axes, int operands) except -1:
+    """The axis along which most data takes its shortest steps; in a tie, the last."""
+    cdef list votes = [0] * len(axes)
+    for operand in range(1, operands + 1):
+        steps = [(abs(axis[operand]), i) for i, axis in enumerate(axes) if axis[operand]]
+        if steps:
+            votes[min(steps)[1]] += math.prod([axes[i][0] for _, i in steps])
+    return max([(count, i) for i, count in enumerate(votes)])[1]
+
+
 cdef list arranged(list axes, int operands):
     """Axes merged in the order of the last output's memory, with those of a piece at the end."""
     cdef tuple axis, inner
@@ -312,6 +324,8 @@ cdef list arranged(list axes, int operands):
         ranked = sorted([(-abs(axis[operands]), i, axis) for i, axis in enumerate(axes)])
         axes = [entry[2] for entry in ranked]
     axes = merge_axes(axes)
+    if len(axes) > 1 and operands > 3:
+        axes.append(axes.pop(favourite(axes, operands)))
     if not axes:
         axes = [(1,) + (0,) * operands]
     inner = axes[-1]
