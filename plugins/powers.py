@@ -26,7 +26,7 @@ __all__ = ["cbrt", "pow", "power", "reciprocal", "rsqrt", "sqrt", "square"]
 _native = NativeLibrary("runtime_plugins.native.powers")
 
 square: Op = elementwise(
-    "square", [_native.square, np.square], [lambda x, out: 2 * x], doc="x * x."
+    "square", [_native.square, np.square], [lambda x, out: 2 * x], arithmetic="**2", doc="x * x."
 )
 _cube = elementwise(
     "cube",
@@ -34,6 +34,7 @@ _cube = elementwise(
     [lambda x, out: 3 * square(x)],
     complex=lambda x: x * square(x),
     reference=lambda x: x * x * x,
+    arithmetic="**3",
     doc="x * x * x.",
 )
 reciprocal: Op = elementwise(

@@ -108,7 +108,7 @@ def _linked(tasks: list[Task], outputs: list[Operand]) -> list[Task]:
                 _link(_copy_base(task, base), result)
             assert task.base is not None
             task.after = tuple(task.base.readers)
-            task.outputs[0].buffer.storage = task.base.storage
+            task.outputs[0].buffer.updates = task.base.storage
         _link(task, result)
     return result
 

@@ -81,8 +81,8 @@ class _Merger:
         if len(group) == 1:
             return factor, first
         inputs = [x for made in members for x in made.inputs]
-        index = max(made.index for made in members)
-        made = Operation(index, "contract", members[0].op, None, members[0].axes, inputs)
+        made = self.graph.operation("contract", members[0].op, None, members[0].axes, inputs)
+        made.index = max(member.index for member in members)
         made.outputs = [self.graph.fresh(first.dtype, first.order, made)]
         return factor, made.outputs[0]
 

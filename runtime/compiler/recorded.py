@@ -68,7 +68,9 @@ class Recorded:
         sizes = self.bind([layout.shape for layout in layouts])
         assert sizes is not None, "the caller checks the guards"
         graph, outputs = simplify(self.inputs, self.outputs, self.order, layouts, sizes)
-        return lower(merged(graph, [value for value, _ in outputs]), outputs)
+        result = lower(merged(graph, [value for value, _ in outputs]), outputs)
+        graph.unlink()
+        return result
 
     def plan(self, layouts: tuple[Layout, ...]) -> Any:
         """What runs this graph on arrays with these layouts, and returns a tuple of arrays."""

@@ -15,7 +15,7 @@ from .machine import Blocks, EagerCall, Executable, Steps
 from .placement import last_uses, padded, place
 from .regions import sections
 from .steps import Address, Launch, Located, describe, launcher
-from .tasks import Buffer, Operand, Ref, Task
+from .tasks import Buffer, Operand, Ref, Task, unlink
 
 LARGEST_IN_ARENA = 1 << 20
 
@@ -115,10 +115,13 @@ def _runnable(launch: Launch, memory: _Memory) -> tuple[Any, list[Any], str]:
 
 def schedule(tasks: list[Task], outputs: Sequence[Operand], inputs: int) -> Executable:
     launches: list[Launch] = []
+    scheduled: list[Task] = []
     lines = []
     for section in sections(tasks):
         innermost = bool(section.rows) and wants_rows_innermost(section.tasks, section.rows)
-        groups = fuse(with_transposes(section.tasks) if innermost else section.tasks)
+        members = with_transposes(section.tasks) if innermost else section.tasks
+        groups = fuse(members)
+        scheduled += members
         if section.rows and len(groups) > 1:
             blocking = Blocking(groups, section.rows, innermost)
             launches += blocking.launches()
@@ -134,6 +137,7 @@ def schedule(tasks: list[Task], outputs: Sequence[Operand], inputs: int) -> Exec
         allocations.append(memory.new(used))
         releases.append([memory.slots[buffer] for buffer in ending if memory.is_own(buffer)])
     allocations.append(memory.new(memory.used[-1]))  # empty results, which no task writes
+    unlink(scheduled)
     return Executable(
         Steps(steps),
         allocations,

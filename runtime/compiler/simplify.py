@@ -152,6 +152,9 @@ class Simplifier:
         sign, dtype = node.op.arithmetic, node.dtype
         if sign in ("+", "*"):
             return self.combined(node.op, dtype, node.derived, *terms)
+        if sign in ("**2", "**3") and _is_real(dtype):
+            multiply = self.combiner(ops.multiply, dtype, node.derived)
+            return functools.reduce(multiply, terms * int(sign[-1]))
         if sign == "neg" and node.derived and _is_real(dtype):
             return terms[0] and (-terms[0][0], terms[0][1])
         values = tuple([self.cutter.value(term, x.dtype) for term, x in zip(terms, node.inputs)])
@@ -349,4 +352,6 @@ def simplify(
     for node, same in order:
         if node not in results:
             results[node] = simplifier.visit(node) if same is None else results[same]
-    return graph, [(simplifier.cutter.whole_value(results[y]), results[y].shape) for y in outputs]
+    values = [(simplifier.cutter.whole_value(results[y]), results[y].shape) for y in outputs]
+    vars(simplifier).clear()  # it is part of reference cycles
+    return graph, values

@@ -20,14 +20,18 @@ class Buffer:
     An update writes a new version of a buffer in place; `storage` is the first version.
     """
 
-    __slots__ = ("dtype", "is_output", "readers", "size", "source", "storage", "writer")
+    __slots__ = ("dtype", "is_output", "readers", "size", "source", "updates", "writer")
 
     def __init__(self, dtype: DType, size: int, source: Any = None) -> None:
         self.dtype, self.size, self.source = dtype, size, source
         self.writer: Task | None = None
         self.readers: list[Task] = []
-        self.storage = self
+        self.updates: Buffer | None = None
         self.is_output = False
+
+    @property
+    def storage(self) -> Buffer:
+        return self.updates or self
 
 
 class Ref(NamedTuple):
@@ -95,3 +99,10 @@ class Task:
             found.append((self.base.writer, None))
             found.extend([(task, None) for task in self.after])
         return found
+
+
+def unlink(tasks: list[Task]) -> None:
+    """Break the cycles between tasks and buffers, so that they go without the cycle collector."""
+    for task in tasks:
+        for ref in task.inputs + task.outputs:
+            ref.buffer.writer, ref.buffer.readers = None, []

@@ -102,7 +102,7 @@ class Graph:
         self.values: dict[Any, Value] = {}
         self.operations: dict[Any, Sequence[Value]] = {}
         self.axes: Ints = ()
-        self.count = 0
+        self.made: list[Operation] = []
 
     def value(
         self, buffer: Buffer, offset: int, names: Ints, strides: Ints, maker: Any = None
@@ -158,8 +158,13 @@ class Graph:
     def operation(
         self, kind: str, op: Any, attrs: Any, axes: Ints, inputs: Sequence[Value]
     ) -> Operation:
-        self.count += 1
-        return Operation(self.count, kind, op, attrs, axes, inputs)
+        self.made.append(Operation(len(self.made), kind, op, attrs, axes, inputs))
+        return self.made[-1]
+
+    def unlink(self) -> None:
+        """Break the cycles between operations and values, so that they go without the collector."""
+        for made in self.made:
+            made.inputs = made.outputs = ()
 
     def map(
         self, op: Any, attrs: Any, inputs: tuple[Value, ...], dtypes: Any, derived: bool = False

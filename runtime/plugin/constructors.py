@@ -36,7 +36,7 @@ def elementwise(
     promote: Promote | None = None,
     complex: Callable[..., Any] | None = None,
     expansion: Callable[..., Any] | None = None,
-    arithmetic: Literal["+", "-", "*", "/", "neg", "copy"] | None = None,
+    arithmetic: Literal["+", "-", "*", "/", "**2", "**3", "neg", "copy"] | None = None,
     cuda: str | None = None,
     doc: str | None = None,
     **checks: Unpack[CheckOptions],

@@ -86,14 +86,20 @@ RT_INLINE REAL rt_tanh(REAL x) {
     return rt_copysign(rt_abs(x) > 20 ? 1 : value, x);
 }
 
-/* e / (1 + e)^2 with e = exp(-|x|). Unlike s (1 - s), it does not cancel in the tails. */
-RT_INLINE REAL rt_sigmoid_slope(REAL x) {
-    const REAL e = rt_decay(x);
-    return e / rt_fma(e, e + 2, (REAL)1);
+/* gain e / (1 + e)^2 with e = exp(-|x|). Both sides of the fraction are scaled, to stay normal. */
+RT_INLINE REAL RT_LOCAL(bump)(REAL x, const REAL gain) {
+    BITS k;
+    const REAL p = RT_LOCAL(split_exp)(-rt_abs(x), &k), raised = RT_LOCAL(scale)(TWO_TO(64), k);
+    const REAL e = rt_fma(p, raised, raised);
+    const REAL below = rt_fma(e, rt_fma(e, TWO_TO(-64) / gain, 2 / gain), TWO_TO(64) / gain);
+    return rt_abs(x) > PICK(106, 748) ? 0 : e / below;
 }
 
+/* Unlike s (1 - s), it does not cancel in the tails. */
+RT_INLINE REAL rt_sigmoid_slope(REAL x) { return RT_LOCAL(bump)(x, 1); }
+
 /* The slope of tanh. */
-RT_INLINE REAL rt_sech2(REAL x) { return 4 * rt_sigmoid_slope(2 * x); }
+RT_INLINE REAL rt_sech2(REAL x) { return RT_LOCAL(bump)(x + x, 4); }
 
 /* t^k[0] s (k[1] + k[2] s + k[3] s^2 + k[4] s^3), with t = tanh(x), s = sech2(x) and k[0] 0 or 1.
  * One exponential gives both. */

@@ -1,0 +1,96 @@
+"""How many rows a block has, and whether they run along or across its vectors.
+
+With the rows innermost, whatever happens along the other axes (broadcasts, sums, products with
+weights) is the same operation on whole vectors, however short those axes are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Any
+
+from ..core.layout import contiguous_strides
+from ..core.plans import CASTS
+from ..plugin.registry import ops
+from .tasks import Buffer, Ref, Task
+
+CACHE_BYTES = 640 * 1024  # what a block of products may fill of L2
+PLAIN_BYTES = 192 * 1024  # blocks without products gain little from being large
+VECTOR_ROWS = 64  # four of the widest vectors, which is what a tile of a product spans
+WIDEST = 256  # elements to a row, up to which rows can be innermost
+
+
+def _has_products(tasks: list[Task]) -> bool:
+    return any(task.kind == "contract" for task in tasks)
+
+
+def wants_rows_innermost(tasks: list[Task], rows: int) -> bool:
+    """Rows make the long, vectorised axis, unless another axis already is one."""
+    shapes: Counter[tuple[int, int]] = Counter()
+    for task in tasks:
+        for ref in task.outputs if task.kind == "contract" else task.inputs + task.outputs:
+            steps = [(abs(step), n) for step, n in zip(ref.strides, task.dims) if step]
+            if ref.strides[task.row]:
+                shapes[ref.buffer.size // rows, min(steps)[1]] += ref.buffer.size
+    width, run = max(shapes, key=lambda shape: shapes[shape], default=(1, rows))
+    if rows < VECTOR_ROWS or width > WIDEST:
+        return False
+    return width <= 128 if _has_products(tasks) else run < 32 and rows >= 2 * VECTOR_ROWS
+
+
+def with_transposes(tasks: list[Task]) -> list[Task]:
+    """The tasks, each reading from a copy what lies outside the region with its rows far apart."""
+    members, result = set(tasks), []
+    copies: dict[Any, Task] = {}
+    for task in tasks:
+        for position, ref in enumerate(task.inputs):
+            buffer, row_stride = ref.buffer, ref.strides[task.row]
+            if buffer.writer in members or row_stride in (0, 1) or buffer is task.base:
+                continue
+            axes = [axis for axis, step in enumerate(ref.strides) if step]
+            axes.sort(key=lambda axis: -abs(ref.strides[axis]))
+            dims, steps = (tuple([each[axis] for axis in axes]) for each in (task.dims, ref.strides))
+            key = (buffer, ref.offset, dims, steps, axes.index(task.row))
+            if key not in copies:
+                copy = copies[key] = _copy(Ref(buffer, ref.offset, steps), dims)
+                copy.row, copy.position = axes.index(task.row), task.position
+                result.append(copy)
+            (target,) = copies[key].outputs
+            strides = dict(zip(axes, target.strides))
+            own = tuple([strides.get(axis, 0) for axis in range(len(task.dims))])
+            task.inputs[position] = Ref(target.buffer, 0, own)
+            target.buffer.readers.append(task)
+        result.append(task)
+    return result
+
+
+def _copy(source: Ref, dims: tuple[int, ...]) -> Task:
+    dtype = source.buffer.dtype
+    target = Ref(Buffer(dtype, math.prod(dims)), 0, contiguous_strides(dims))
+    task = target.buffer.writer = Task("map", ops.copy, {}, dims, [source], [target], CASTS[dtype, dtype])
+    source.buffer.readers.append(task)
+    return task
+
+
+def _fewest_rows(task: Task) -> int:
+    """A product with shared weights needs enough rows, of whichever axes, to fill its tiles."""
+    shared = [ref for ref in task.inputs + task.outputs if not ref.strides[task.row]]
+    if task.kind != "contract" or not shared:
+        return 1
+    sizes = [size for size, step in zip(task.dims, shared[0].strides) if not step]
+    return -(-VECTOR_ROWS * task.dims[task.row] // math.prod(sizes))
+
+
+def block_height(tasks: list[Task], row_bytes: int, innermost: bool) -> int:
+    """For a region with these steps, which keeps `row_bytes` of scratch memory live per row."""
+    rows = tasks[0].dims[tasks[0].row]
+    fewest = VECTOR_ROWS if innermost else max(map(_fewest_rows, tasks))
+    widest = max([task.volume // rows for task in tasks])
+    room, enough = (CACHE_BYTES, 65536) if _has_products(tasks) else (PLAIN_BYTES, 32768)
+    # Beyond `enough` work, the cost of starting a step no longer matters.
+    height = min(room // max(row_bytes, 1), max(2 * fewest, enough // widest))
+    # Threads need several blocks, unless there is too little work to share.
+    height = max(fewest, min(height, max(-(-rows // 4), 4096 // widest)))
+    grain = VECTOR_ROWS if innermost or height >= 2 * VECTOR_ROWS else 1
+    return rows if height >= rows else height // grain * grain
