@@ -5,7 +5,9 @@ from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t
 
-from ..core.graph cimport APPLY, PICK, Node, ancestors, is_live, is_open
+from ..core.graph cimport (
+    APPLY, PICK, Node, ancestors, current_scope, current_trace, is_live, is_open, thread_state,
+)
 from ..core.op cimport Record
 from .rules cimport (
     Cotangent, added, check_integers, cotangent, narrowed, operands_of, pull, pull_partial, wide,
@@ -16,6 +18,7 @@ import threading
 from ..core.graph import deriving
 from ..plugin import rules as forms
 from .rules import filled_like
+from .twins import repeats
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
@@ -53,9 +56,11 @@ cdef bint carries_mask(Node node, bint upstream) except -1:
     return upstream and rules.passes_masks if type(rules) is Transposes else rules.takes_masks
 
 
-cdef Entry entry_of(Node node, list entries):
+cdef Entry entry_of(Node node, list entries, dict repeated):
     """The entry for `node` in a list that is ordered by age, or None. Inputs are often close by."""
     cdef Py_ssize_t low = 0, high = len(entries), middle = high - 1
+    if repeated is not None:
+        node = repeated.get(node, node)
     while low < high:
         if (<Entry>entries[middle]).node is node:
             return <Entry>entries[middle]
@@ -67,8 +72,8 @@ cdef Entry entry_of(Node node, list entries):
     return None
 
 
-cdef list find_paths(list order, dict targets, bint tape):
-    """The entries of the nodes in `order` that depend on a target."""
+cdef list find_paths(list order, dict targets, bint tape, dict repeated):
+    """The entries of the nodes in `order` that depend on a target. Repeats share their first's."""
     cdef list found = []
     cdef tuple inputs
     cdef Entry entry, parent
@@ -81,7 +86,7 @@ cdef list find_paths(list order, dict targets, bint tape):
         needed = upstream = False
         inputs = PyTuple_New(0 if tape and node.no_grad else len(node.inputs))
         for i in range(len(inputs)):
-            parent = entry_of(<Node>node.inputs[i], found)
+            parent = entry_of(<Node>node.inputs[i], found, repeated)
             Py_INCREF(parent)
             PyTuple_SET_ITEM(inputs, i, parent)
             if parent is not None:
@@ -184,6 +189,12 @@ cdef int step(Entry entry, object g, bint spare, bint free, bint tape) except -1
     return 0
 
 
+cdef bint may_merge(bint tape) except -1:
+    """Whether repeats are worth finding, and nobody can later differentiate by just one of them."""
+    trace = current_trace()
+    return trace is not None and (not tape or thread_state().no_grad and current_scope() is trace)
+
+
 def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False, bint masks=False):
     """The cotangent of each target node, from the cotangents `seeds` of the nodes `roots`.
 
@@ -198,13 +209,21 @@ def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False
         entry = entries[node] = Entry.__new__(Entry)
         entry.target, entry.wants_mask = True, masks
     oldest = min([node.serial for node in targets], default=0)
-    cdef list order = find_paths(ancestors(roots, oldest, True), entries, tape)
+    cdef dict repeated = None
+    cdef list order
+    if may_merge(tape):
+        order = ancestors(roots, oldest)
+        repeated = repeats(order, entries)
+        order = [node for node in order if (node.scope or node.tape) and node not in repeated]
+    else:
+        order = ancestors(roots, oldest, True)
+    order = find_paths(order, entries, tape, repeated)
     results = [entries[node] for node in targets]
     former, _sweeps.tape = on_tape(), tape
     try:
         with deriving():
             for node, seed in zip(roots, seeds):
-                entry = entry_of(node, order)
+                entry = entry_of(node, order, repeated)
                 if entry is not None:
                     give(entry, seed)
             while order:

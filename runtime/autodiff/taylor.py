@@ -13,7 +13,6 @@ from math import comb
 from typing import Any
 
 from ..core.graph import Node, NodeKind, Scope, deriving
-from ..core.sizes import frozen
 from ..core.tensor import Tensor, contents, handle
 from ..plugin.registry import ops
 from ..plugin.rules import Partials, Selected, Transposes
@@ -22,6 +21,7 @@ from .leaves import fresh_leaf, node_behind, or_zeros
 from .recording import Recording
 from .rules import check_integers, operands_of, partial_of, plus, scaled, total_of
 from .transforms import Function
+from .twins import content
 
 MOST_ORDERS = 32
 
@@ -48,16 +48,10 @@ class Series:
     def twin(self, node: Node) -> Node:
         """The first node that was seen to compute the same as this one."""
         if node not in self.twins:
-            key: Any = node
-            if not self.varies(node):
-                if node.shape == () and node.array and not node.live and node.device == "cpu":
-                    key = (node.dtype, frozen(node.array.item()))
-            elif node in self.shifted:
-                key = ("shifted", self.twin(self.shifted[node]))
-            elif node.kind == NodeKind.APPLY:
-                key = (node.op, frozen(node.attrs), node.no_grad, *map(self.twin, node.inputs))
-            elif node.kind == NodeKind.PICK:
-                key = (node.index, self.twin(node.inputs[0]))
+            if node in self.shifted:
+                key: Any = ("shifted", self.twin(self.shifted[node]))
+            else:
+                key = content(node, self.twin) if self.varies(node) or not node.inputs else node
             self.twins[node] = self.by_content.setdefault(key, node)
         return self.twins[node]
 
