@@ -22,6 +22,7 @@ ROUTES = {
     "git": "the last commit, from a git URL",
 }
 SIZE_LIMIT = 10_000_000
+EXTRAS = ["conformance", "examples", "saving"]
 DEMO = ["examples/burgers.py", "--steps", "20", "--points", "500"]
 TESTS = ["copying", "dlpack", "elementwise", "numpy_protocols", "saving"]
 OLDER_CPUS = ["Haswell", "Nehalem"]  # AVX2 at most, and no AVX at all
@@ -55,9 +56,10 @@ def requirements(route: str) -> list[str]:
     if route == "git":
         source = f"git+{ROOT.as_uri()}"
     else:
-        source = built("*.tar.gz" if route == "sdist" else "*.whl").as_uri()
+        source = str(built("*.tar.gz" if route == "sdist" else "*.whl"))
+    extras = [line for extra in EXTRAS for line in project["optional-dependencies"][extra]]
     pins = [line.replace(">=", "==") for line in project["dependencies"] if route == "oldest"]
-    return [f"{project['name']}[conformance,examples,saving] @ {source}", *pins]
+    return [source, *extras, *pins]
 
 
 def check(route: str, python: str, folder: Path) -> None:
