@@ -293,7 +293,7 @@ _tally = custom(
     "tally",
     Function(_tally_kernel, writable=True),
     None,
-    promote=lambda ids, *weights: (rt.int64, *weights),
+    promote=lambda ids, *weights: (rt.int64, *[rt.float64 for _ in weights]),
     reference=_tally_kernel,
     cases=[Case([2, 0, 2], least=4)],
     doc="`bincount` in one pass, where no derivative is wanted and the data may decide the size.",
@@ -315,10 +315,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0, *, length: Any 
         return _segments("bincount", "add", filled(1, ids, x.shape), ids, length)
     weights = as_tensor(weights)
     require_same(weights.shape, x.shape, "bincount: {} weights for {}", weights.shape, x.shape)
+    dtype = weights.dtype if weights.dtype.kind in "fc" else rt.float64
     is_constant = has_value(weights) and not weights.requires_grad
-    if is_constant and weights.dtype is rt.float64 and length is None:
-        return _tally(ids, weights, least=minlength)
-    weights = weights.astype(rt.result_type(weights, 1.0), copy=False)
+    if is_constant and dtype.kind == "f" and length is None:
+        return _tally(ids, weights, least=minlength).astype(dtype, copy=False)
+    weights = weights.astype(dtype, copy=False)
     return _segments("bincount", "add", weights, ids, _count_of("bincount", ids, length, minlength))
 
 

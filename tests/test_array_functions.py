@@ -214,6 +214,7 @@ def test_segments():
     assert gradient(lambda x: rt.segment_max(x, ids, 3), data) == [[0, 0.5], [1, 0.5], [1, 1]]
     weighted = gradient(lambda w: rt.bincount(ids, w, length=3) ** 2, [1.0, 2.0, 4.0])
     assert weighted == [6, 6, 8]
+    assert_same(rt.bincount(ids, rt.ones(3, rt.float32)), np.float32([1, 0, 2]))
 
 
 def test_scatters_along_an_axis():

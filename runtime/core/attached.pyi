@@ -141,7 +141,7 @@ class Attached:
     def tanh(self, /) -> Tensor:
         """The hyperbolic tangent. Its derivatives stay accurate where it has saturated."""
     def to_device(self, device: Any, /, *, stream: Any = None) -> Tensor:
-        """This tensor on `device`."""
+        """This tensor on `device`, "cpu" or "cuda". Gradients flow back."""
     def topk(self, /, k: Any, axis: int = -1, largest: bool = True, sorted: bool = True) -> Any:
         """The `k` largest or smallest elements along `axis`, best first, and their indices."""
     def transpose(self, /, *axes: Any) -> Tensor:
