@@ -16,6 +16,7 @@ from runtime.plugin import (
     Tensor,
     as_dtype,
     as_tensor,
+    checked_device,
     elementwise,
     from_data,
     hookimpl,
@@ -82,6 +83,8 @@ def asarray(
         )
     else:
         x = shared_with(obj, dtype) if copy is False else from_data(obj, dtype)
+    if copy is False and device is not None and checked_device(device) != x.device:
+        raise ValueError(f"asarray: moving from {x.device} to {device} needs a copy")
     x = x if device is None else x.to_device(device)
     return x.requires_grad_() if requires_grad else x
 

@@ -25,7 +25,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from . import lookups
+from . import lookups, on_gpu
 from .axes import as_size, from_end, require_same
 from .creation import filled
 from .indexing import as_index, as_update
@@ -289,11 +289,19 @@ def _tally_kernel(ids: Any, weights: Any = None, *, least: int) -> Any:
         raise
 
 
+def _tally_on_gpu(ids: Any, *weights: Any, least: int) -> Any:
+    counts = _tally_kernel(ids, least=least)
+    if not weights:
+        return counts
+    return on_gpu.scatter(np.add, np.zeros_like(counts, np.float64), ids, weights[0], (0, 1), 0)
+
+
 _tally = custom(
     "tally",
     Function(_tally_kernel, writable=True),
     None,
     promote=lambda ids, *weights: (rt.int64, *[rt.float64 for _ in weights]),
+    cuda=_tally_on_gpu,
     reference=_tally_kernel,
     cases=[Case([2, 0, 2], least=4)],
     doc="`bincount` in one pass, where no derivative is wanted and the data may decide the size.",

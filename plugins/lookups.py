@@ -30,6 +30,7 @@ from runtime.plugin import (
     widened,
 )
 
+from . import on_gpu
 from .axes import require_same
 from .creation import filled
 from .routines import for_flat_index, for_gather, for_scatter
@@ -118,6 +119,19 @@ def _scatter_kernel(mode: str, combine: np.ufunc | None) -> Routine:
     return Routine(kernel, combine is not None, choose=for_scatter(mode), updates=True)
 
 
+def _gather_on_gpu(table: Any, index: Any, axes: Axes, batch: int) -> Any:
+    check_range("gather", index, math.prod(table.shape[axes[0] : axes[1]]))
+    return on_gpu.gather(table, index, axes, batch)
+
+
+def _scatter_on_gpu(mode: str, combine: np.ufunc | None) -> Callable[..., Any]:
+    def kernel(table: Any, index: Any, rows: Any, axes: Axes, batch: int) -> Any:
+        check_range(f"scatter_{mode}", index, math.prod(table.shape[axes[0] : axes[1]]))
+        return on_gpu.scatter(combine, table, index, rows, axes, batch)
+
+    return kernel
+
+
 def _leading(x: Tensor, has_batch: bool, size: Any) -> Tensor:
     return x if has_batch else rt.ops.broadcast_to(x, shape=(size, *x.shape))
 
@@ -197,6 +211,7 @@ gather: Op = linear(
     passes_masks=True,
     batch=_batched(lambda: gather),
     promote=_table_dtypes,
+    cuda=_gather_on_gpu,
     reference=_gather_reference,
     cases=_READS,
     doc="The rows of a table that an index chooses.",
@@ -208,6 +223,7 @@ scatter_add: Op = linear(
     [lambda g, table, index, rows, **attrs: g, None, _gather_rows],
     passes_masks=True,
     batch=_batched(lambda: scatter_add),
+    cuda=_scatter_on_gpu("add", np.add),
     doc="A table with rows added where an index says.",
     **_scatter_record(np.add),
 )
@@ -221,6 +237,7 @@ scatter_set: Op = linear(
     ),
     passes_masks=True,
     batch=_batched(lambda: scatter_set),
+    cuda=_scatter_on_gpu("set", None),
     doc="A table with rows written where an index says. Of those for one place, the last stays.",
     **_scatter_record(lambda old, new: new),
 )
@@ -247,6 +264,7 @@ def _scatter_extreme(mode: str, combine: np.ufunc) -> Op:
         _scattered_spec,
         jvp=_extreme_jvp,
         batch=_batched(lambda: op),
+        cuda=_scatter_on_gpu(mode, combine),
         doc=f"A table with each row replaced by the {combine.__name__} of it and those sent to it.",
         **_scatter_record(combine),
     )
@@ -275,6 +293,7 @@ _is_last: Op = custom(
     _is_last_kernel,
     lambda index, size, batch: Spec(index.shape, "bool"),
     differentiable=False,
+    cuda=_is_last_kernel,  # a maximum does not depend on the order
     batch=lambda batched, index, size, batch: _is_last(index, size=size, batch=batch + 1),
     cases=[Case([1, 0, -2, 2], size=3, batch=0), Case([[1, 1], [0, 1]], size=2, batch=1)],
     doc="Whether no later entry of an index addresses the same of `size` places.",
@@ -304,6 +323,7 @@ flat_index = custom(
     differentiable=False,
     batch="leading",
     promote=lambda *dtypes: tuple(map(_index_dtype, dtypes)),
+    cuda=_flat_index_kernel,
     reference=lambda *indices, sizes, wrap, caller: np.ravel_multi_index(indices, sizes, "wrap"),
     cases=[Case([0, -1, 1], [2, 0, -3], sizes=(2, 3), wrap=True, caller="index")],
     doc="One index for an index per axis, each checked. They may be negative if `wrap`.",

@@ -31,6 +31,8 @@ from .routines import ROUTINES
 
 __all__ = ["arange", "linspace", "logspace", "meshgrid"]
 
+MOST_SENT = 256
+
 _iota = custom(
     "iota",
     Routine(lambda size: np.arange(size), choose=lambda size: (ROUTINES["iota"], (size,))),
@@ -40,11 +42,27 @@ _iota = custom(
     cases=[Case(size=0), Case(size=5)],
     doc="The integers from 0 up to `size`.",
 )
+_iota_beside = custom(
+    "iota_beside",
+    lambda x, size: np.arange(size),
+    lambda x, size: Spec((size,), "int64"),
+    differentiable=False,
+    cuda=lambda x, size: np.arange(size, like=x),
+    cases=[Case((), size=5)],
+    doc="`iota`, on the device of x.",
+)
+
+
+def _counted(size: Any, device: Any) -> Tensor:
+    """A few positions are a constant of a compiled program; many are made where they are wanted."""
+    if device in (None, "cpu") or (type(size) is int and size <= MOST_SENT):
+        return _iota(size=size).to_device(device)
+    return _iota_beside(rt.asarray(0, device=device), size=size)
 
 
 def positions(size: Any, like: Tensor, axis: int = -1) -> Tensor:
     """The integers up to `size`, on the device of `like`, along an axis counted from the end."""
-    result = _iota(size=size).to_device(like.device)
+    result = _counted(size, like.device)
     return result if axis == -1 else rt.ops.reshape(result, shape=(size, *(1,) * (-axis - 1)))
 
 
@@ -75,7 +93,7 @@ def arange(
     whole = not any(isinstance(x, float) or (type(x) is Size and x.is_float) for x in given)
     dtype = as_dtype(dtype or (int if whole else float))
     length = derive(_range_length, start, stop, step)
-    result = _iota(size=length).to_device(device)
+    result = _counted(length, device)
     if whole and dtype.kind in "iu":
         if is_known(length) and length:
             limits, ends = rt.iinfo(dtype), (start, start + step * (length - 1))

@@ -108,10 +108,19 @@ def tile(x: Any, /, repetitions: Any) -> Tensor:
     return _repeated(x, [*[1] * (x.ndim - len(counts)), *counts], each_element=False)
 
 
-def _repeat_index_kernel(counts: Any) -> Any:
+def _checked_counts(counts: Any) -> Any:
     if counts.size and counts.min() < 0:
-        raise ValueError(f"repeat: repeats cannot be negative, got {counts.min()}")
-    return np.arange(counts.size, like=counts).repeat(counts)
+        raise ValueError(f"repeat: repeats cannot be negative, got {int(counts.min())}")
+    return counts
+
+
+def _repeat_index_kernel(counts: Any) -> Any:
+    return np.arange(counts.size).repeat(_checked_counts(counts))
+
+
+def _repeat_index_on_gpu(counts: Any) -> Any:
+    places = np.arange(int(_checked_counts(counts).sum()), like=counts)
+    return counts.cumsum().searchsorted(places, "right")
 
 
 _repeat_index = custom(
@@ -119,6 +128,7 @@ _repeat_index = custom(
     _repeat_index_kernel,
     None,
     differentiable=False,
+    cuda=_repeat_index_on_gpu,
     cases=[Case([2, 0, 3])],
     doc="Each position of a vector of counts, that many times.",
 )

@@ -26,6 +26,8 @@ from runtime.plugin import (
     widened,
 )
 
+from . import on_gpu
+
 __all__ = [
     "around", "ceil", "floor", "floor_divide", "fmod", "frac", "mod", "nextafter", "remainder",
     "rint", "round", "trunc",
@@ -112,6 +114,7 @@ _half_nextafter = custom(
     lambda x, y: Spec(broadcast_shapes(x.shape, y.shape), x.dtype),
     jvp=[lambda t, x, y, out: rt.broadcast_to(t, out.shape), lambda t, x, y, out: None],
     promote=common_dtype,
+    cuda=on_gpu.next_half,
     reference=np.nextafter,
     cases=[Case((3,), (2, 3))],
     doc="`nextafter` for halves: a step in float32 would be rounded away.",

@@ -26,6 +26,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
+from . import on_gpu
 from .axes import Axes, all_from_end, from_end, require_same, spec_along
 from .creation import filled
 from .reductions import CASES, accumulated, merged_last, reduced_spec, with_axes_kept
@@ -73,6 +74,7 @@ _cumulative_sum: Op = linear(
     [lambda g, x, axis: _reversed(_cumulative_sum(_reversed(g, axis), axis=axis), axis)],
     passes_masks=True,
     batch="leading",
+    cuda=lambda x, axis: on_gpu.accumulated("cumsum", x, axis),
     reference=lambda x, axis: x.cumsum(axis, x.dtype),
     cases=_SCANS,
     doc="The running sum along `axis`.",
@@ -131,6 +133,7 @@ _recurrence: Op = custom(
     vjp=_recurrence_vjp,
     batch="leading",
     promote=common_dtype,
+    cuda=_recurrence_kernel,
     reference=_recurrence_reference,
     cases=[Case((5,), (5,), axis=-1), Case((2, 3, 4), (2, 3, 4), axis=-2)],
     doc="y[i] = a[i] * y[i - 1] + b[i] along `axis`, from y[0] = b[0].",
@@ -142,6 +145,7 @@ _cumulative_prod: Op = custom(
     jvp=[lambda t, x, out, axis: _recurrence(x, t * delayed(out, 1, axis), axis=axis)],
     vjp=[lambda g, x, out, axis: _backwards(g, x, axis) * rt.conj(delayed(out, 1, axis))],
     batch="leading",
+    cuda=lambda x, axis: on_gpu.accumulated("cumprod", x, axis),
     reference=lambda x, axis: x.cumprod(axis, x.dtype),
     cases=_SCANS,
     doc="The running product along `axis`.",
@@ -228,11 +232,11 @@ def cumprod(x: Any, /, axis: int | None = None, dtype: Any = None) -> Tensor:
     return _scan(_cumulative_prod, *flattened_if_none("cumprod", x, axis), dtype, None)
 
 
-def _running_best_kernel(x: Any, axis: int, largest: bool) -> Any:
+def _running_best_kernel(x: Any, axis: int, largest: bool, scan: Any = np.ufunc.accumulate) -> Any:
     with np.errstate(all="ignore"):
-        leads = (x == (np.maximum if largest else np.minimum).accumulate(x, axis)) | (x != x)
+        leads = (x == scan(np.maximum if largest else np.minimum, x, axis)) | (x != x)
     places = np.arange(x.shape[axis], like=x).reshape(x.shape[axis], *(1,) * (-axis - 1))
-    return np.maximum.accumulate(leads * places, axis)
+    return scan(np.maximum, leads * places, axis)
 
 
 _running_best = custom(
@@ -241,6 +245,7 @@ _running_best = custom(
     lambda x, axis, largest: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
+    cuda=lambda x, axis, largest: _running_best_kernel(x, axis, largest, on_gpu.scanned),
     cases=[Case((5,), axis=-1, largest=True), Case((2, 3, 4), axis=-2, largest=False)],
     doc="Where along `axis` the largest or smallest element so far was last seen.",
 )

@@ -24,6 +24,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
+from . import on_gpu
 from .axes import Axes, require_same
 from .reductions import extreme_spec
 from .shaping import flattened_if_none
@@ -40,6 +41,7 @@ def _place_of_extreme(name: str) -> Op:
         lambda x, axis: Spec(extreme_spec(x, (axis,), False).shape, "int64"),
         differentiable=False,
         batch="leading",
+        cuda=lambda x, axis: on_gpu.place_of_extreme(name[3:], x, axis),
         reference=getattr(np, name),
         cases=[Case((5,), axis=-1), Case((2, 3, 4), axis=-2)],
         doc=f"The index of the first {name[3:]}imum along `axis`.",
@@ -77,6 +79,7 @@ _count_true = custom(
     differentiable=False,
     batch=lambda batched, x: rt.sum(x, tuple(range(1, x.ndim))),
     promote=lambda x: (rt.bool,),
+    cuda=lambda x: x.sum(dtype=np.int64),
     cases=[Case((2, 3))],
     doc="How many elements are true, counted without widening each to an integer.",
 )
@@ -97,6 +100,7 @@ flatnonzero = custom(
     None,
     differentiable=False,
     promote=lambda x: (rt.bool,),
+    cuda=np.flatnonzero,
     cases=[Case([[True, False], [False, True]])],
     doc="The indices of the elements that are not 0, as if x were flat.",
 )
@@ -106,6 +110,7 @@ _nonzero = custom(
     None,
     differentiable=False,
     promote=lambda x: (rt.bool,),
+    cuda=np.nonzero,
     cases=[Case([[True, False], [True, True]])],
     doc="Per axis, the indices of the elements that are not 0.",
 )
@@ -158,6 +163,7 @@ _searchsorted: Op = custom(
     batch=_batched_search,
     differentiable=False,
     promote=common_dtype,
+    cuda=np.searchsorted,
     cases=[Case([-1.0, 0.0, 0.0, 1.5], (2, 3), side=side) for side in ("left", "right")],
     doc="Where in a sorted vector each value would be inserted. Leading axes are shared.",
 )

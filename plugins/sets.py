@@ -10,6 +10,8 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import Case, Op, Spec, Tensor, as_tensor, custom, hookimpl, ops_in
 
+from . import on_gpu
+
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
 
@@ -39,6 +41,7 @@ _unique = custom(
     _unique_kernel,
     None,
     differentiable=False,
+    cuda=lambda x, **attrs: _unique_kernel(on_gpu.sortable(x), **attrs),
     cases=[Case([[2, 1], [2, 0]], indices=True, inverse=True, counts=True, equal_nan=False)],
     doc="The distinct values, and what else the attributes ask for, as `numpy.unique` gives them.",
 )
@@ -106,6 +109,7 @@ _isin: Op = custom(
     lambda x, members: Spec(x.shape, "bool"),
     differentiable=False,
     batch=_batched_isin,
+    cuda=lambda x, members: np.isin(x, on_gpu.sortable(members)),
     cases=[Case([[1, 2], [3, 4]], [4, 1, 7])],
     doc="Whether each element of x is among the members.",
 )

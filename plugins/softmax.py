@@ -25,6 +25,7 @@ from runtime.plugin import (
     replayed,
 )
 
+from . import on_gpu
 from .axes import Axes, all_from_end, from_end
 from .expecting import expect_real
 from .peaks import peak, without_axes
@@ -225,15 +226,6 @@ def _running_kernel(x: Any, axis: int) -> Any:
     return np.logaddexp.accumulate(x, axis, np.float64).astype(x.dtype, copy=False)
 
 
-def _running_on_cuda(x: Any, axis: int) -> Any:
-    """CuPy has no such scan. Each round doubles how far back the totals reach."""
-    totals, reach = x.swapaxes(axis, 0).copy(), 1
-    while reach < len(totals):
-        totals[reach:] = np.logaddexp(totals[reach:], totals[:-reach])
-        reach *= 2
-    return totals.swapaxes(axis, 0)
-
-
 def _running_spec(x: Spec, axis: int) -> Spec:
     from_end("logcumsumexp", axis, x.ndim)
     return Spec(x.shape, x.dtype)
@@ -253,7 +245,7 @@ _logcumsumexp = custom(
     batch="leading",
     dtypes=FLOATS,
     promote=inexact,
-    cuda=_running_on_cuda,
+    cuda=lambda x, axis: on_gpu.scanned(np.logaddexp, x, axis),
     reference=lambda x, axis: np.log(np.cumsum(np.exp(x), axis)),
     cases=[Case((5,), axis=-1), Case((3, 4, 2), axis=-2)],
     doc="log(cumulative_sum(exp(x))) along `axis`.",

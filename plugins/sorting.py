@@ -23,6 +23,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
+from . import on_gpu
 from .axes import as_size, from_end, spec_along
 from .reductions import reduced_spec
 from .routines import for_argsort
@@ -48,6 +49,7 @@ _argsort = custom(
     differentiable=False,
     batch="leading",
     reference=_argsort_kernel,
+    cuda=lambda x, **attrs: _argsort_kernel(on_gpu.sortable(x), **attrs),
     cases=[
         Case((6,), axis=-1, descending=False, stable=True),
         Case((2, 3, 4), axis=-2, descending=True, stable=True),
@@ -76,6 +78,7 @@ _sort = custom(
     spec_along,
     jvp=[_sort_jvp],
     batch="leading",
+    cuda=lambda x, axis: _sort_kernel(on_gpu.sortable(x), axis),
     cases=[Case((6,), axis=-1), Case((2, 3, 4), axis=-2)],
     doc="x in ascending order along `axis`.",
 )
@@ -122,6 +125,7 @@ order_statistics = custom(
     _ranked_spec,
     jvp=[_ranked_jvp],
     batch="leading",
+    cuda=lambda x, ranks: np.sort(on_gpu.sortable(x))[..., list(ranks)],
     reference=lambda x, ranks: np.sort(x)[..., list(ranks)],
     cases=[Case((6,), ranks=(2, 3)), Case((2, 3), ranks=(0, 2, 0))],
     doc="The elements that sorting the last axis would put at `ranks`, found without sorting.",
@@ -138,6 +142,7 @@ _argpartition = custom(
     lambda x, axis, rank: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
+    cuda=lambda x, axis, rank: on_gpu.sortable(x).argsort(axis),
     cases=[Case((2,), axis=-1, rank=0), Case((2, 3, 4), axis=-2, rank=1)],
     doc="Indices that put the element of each `rank` in its place, between smaller and larger.",
 )

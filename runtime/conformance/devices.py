@@ -8,6 +8,7 @@ from typing import Any
 
 import runtime as rt
 
+from ..core.kernels import Transfer
 from ..plugin.listing import devices_of
 from .checks import over
 from .comparing import Array, Mismatch, Skip
@@ -31,6 +32,8 @@ def _samples(subject: Subject) -> list[Sample]:
         raise Skip(reason)
     if "cuda" not in devices_of(subject.op):
         raise Skip("it has no CUDA kernel")
+    if isinstance(subject.op.kernel, Transfer):
+        raise Skip("it chooses the device itself")
     samples = [sample for sample in subject.samples if sample.arrays]
     if not samples:
         raise Skip("it takes no tensor")

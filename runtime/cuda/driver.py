@@ -95,9 +95,6 @@ class Gpu:
             )
         return memory
 
-    def empty_cache(self) -> None:
-        self.cupy.get_default_memory_pool().free_all_blocks()
-
     def clear(self, address: int, nbytes: int) -> None:
         self._runtime.memsetAsync(address, 0, nbytes, DEFAULT_STREAM)
 

@@ -9,9 +9,10 @@ from __future__ import annotations
 import enum
 from typing import Any
 
-from ..core.array import from_numpy
+from ..core.array import Array, from_numpy
 from ..core.capsules import from_capsule, share, to_capsule
 from ..core.convert import unshared
+from ..core.devices import backend
 from ..core.layout import Layout
 from ..core.tensor import Tensor, contents, from_contents, snapshot, tensor_method
 from ..plugin import has_value
@@ -24,10 +25,11 @@ class DeviceType(enum.IntEnum):
     CPU = 1
     CUDA = 2
     CUDA_HOST = 3
+    CUDA_MANAGED = 13
 
 
 class Border:
-    """How a device appears in DLPack. This is the CPU's; other devices add theirs to `BORDERS`."""
+    """How a device appears in DLPack. This is the CPU's."""
 
     def dl_device(self) -> tuple[DeviceType, int]:
         return DeviceType.CPU, 0
@@ -41,9 +43,34 @@ class Border:
         if stream is not None:
             raise ValueError(f"__dlpack__: the CPU has no streams, and got stream={stream!r}")
 
+    def adopt(self, array: Array) -> Array:
+        """An imported array in a form that kernels can read: as it is, or else as a copy."""
+        if array.address % array.layout.dtype.itemsize or not array.address:
+            return from_numpy(array.numpy(), True)
+        return array
 
-BORDERS = {"cpu": Border()}
-DEVICES: dict[int, str] = {DeviceType.CPU: "cpu", DeviceType.CUDA_HOST: "cpu"}
+
+class CudaBorder(Border):
+    def dl_device(self) -> tuple[DeviceType, int]:
+        return DeviceType.CUDA, backend("cuda").border.index()
+
+    def stream(self) -> int | None:
+        return backend("cuda").border.LEGACY_STREAM
+
+    def hand_over(self, stream: Any) -> None:
+        backend("cuda").border.hand_over(stream)
+
+    def adopt(self, array: Array) -> Array:
+        return backend("cuda").border.adopt(array)
+
+
+BORDERS = {"cpu": Border(), "cuda": CudaBorder()}
+DEVICES: dict[int, str] = {
+    DeviceType.CPU: "cpu",
+    DeviceType.CUDA_HOST: "cpu",
+    DeviceType.CUDA: "cuda",
+    DeviceType.CUDA_MANAGED: "cuda",
+}
 
 
 def _device_named(dl_device: tuple[int, int], use: str) -> str:
@@ -79,11 +106,9 @@ def _imported(x: Any, copy: bool | None) -> Tensor:
         capsule = x.__dlpack__(stream=stream, max_version=(1, 0), copy=None if copy else copy)
     except TypeError:  # a producer from before DLPack 1.0
         capsule = x.__dlpack__(stream=stream)
-    array = from_capsule(capsule, source)
-    if source == "cpu" and (array.address % array.layout.dtype.itemsize or not array.address):
-        array = from_numpy(array.numpy(), True)
-        if copy is False and not array.shared:
-            raise BufferError("from_dlpack: unaligned memory cannot be used without a copy")
+    array = BORDERS[source].adopt(from_capsule(capsule, source))
+    if copy is False and not array.shared:
+        raise BufferError("from_dlpack: unaligned memory cannot be used without a copy")
     return from_contents(array, None)
 
 
