@@ -22,7 +22,7 @@ HEAP_BYTES, GUARD_BYTES, POISON = 1 << 34, 256, 0x7B
 # A misaligned vector load is an error on a GPU, so it traps here.
 FLAGS = [
     *["-std=c++17", "-O0", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=off"],
-    *["-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fno-gnu-unique"],
+    *["-fno-exceptions", "-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables", "-fno-gnu-unique"],
     *["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", f"-I{rt.get_include()}"],
 ]
 _libc = ctypes.CDLL(None)
@@ -70,6 +70,8 @@ class Hardware:
         else:
             address, self.top = self.start + self.top, self.top + room
         self.queue.append(lambda: self.at(address, room).fill(POISON))
+        if self.rehearsing:  # results that are never written may still serve as indices or sizes
+            self.queue.append(lambda: self.at(address, nbytes).fill(0))
         return address
 
     def release(self, address, nbytes):
