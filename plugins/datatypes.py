@@ -141,7 +141,11 @@ class __array_namespace_info__:
         return "cpu"
 
     def devices(self) -> tuple[str, ...]:
-        return ("cpu",)
+        try:
+            rt.zeros((), device="cuda")
+        except (ImportError, RuntimeError):
+            return ("cpu",)
+        return ("cpu", "cuda")
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
         return {

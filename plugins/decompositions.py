@@ -116,12 +116,14 @@ def _eigh_jvp(t: Tensor, a: Tensor, out: Pair) -> Pair:
     return rt.real(diagonals(rotated)), slope
 
 
+_FREE = {"cuda": "the order and the signs of the vectors are the library's choice"}
 _HERMITIAN = [Case(positive_definite(3, 3)), Case(positive_definite(2, 2, 2))]
 _eigh = matrix_op(
     "eigh",
     lambda xp, a: tuple(xp.linalg.eigh(a)),
     _eigh_spec,
     jvp=[_eigh_jvp],
+    skip=_FREE,
     reference=lambda a: tuple(np.linalg.eigh((a + a.conj().mT) / 2)),
     cases=_HERMITIAN,
     doc="The eigenvalues and eigenvectors of a Hermitian matrix, given by its lower triangle.",
@@ -186,6 +188,7 @@ _eig = matrix_op(
     lambda xp, a: tuple([_as_complex(xp, part) for part in xp.linalg.eig(a)]),
     _eig_spec,
     jvp=[_eig_jvp],
+    skip=_FREE,
     cases=_SQUARE,
     doc="The eigenvalues and right eigenvectors, always complex.",
 )
@@ -194,6 +197,7 @@ _eigvals = _values_alone(
     _eig,
     0,
     lambda xp, a: _as_complex(xp, xp.linalg.eigvals(a)),
+    skip=_FREE,
     shape=lambda a: _eig_spec(a)[0],
     cases=_SQUARE,
 )
@@ -230,6 +234,7 @@ _qr = matrix_op(
     lambda xp, a, mode: tuple(xp.linalg.qr(a, mode)),
     _qr_spec,
     jvp=[_qr_jvp],
+    skip=_FREE,
     cases=[
         Case(spread(4, 2), mode="reduced"),
         Case(spread(2, 2, 3), mode="reduced"),
@@ -292,6 +297,7 @@ _svd = matrix_op(
     lambda xp, a, full: tuple(xp.linalg.svd(a, full)),
     _svd_spec,
     jvp=[_svd_jvp],
+    skip=_FREE,
     cases=[
         Case(spread(4, 2), full=False),
         Case(spread(2, 2, 3), full=False),

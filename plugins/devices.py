@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from runtime.plugin import (
@@ -11,6 +12,7 @@ from runtime.plugin import (
     Tensor,
     Transfer,
     checked_device,
+    common_device,
     hookimpl,
     linear,
     ops_in,
@@ -39,6 +41,12 @@ def _to_device(x: Tensor, device: Any, /, *, stream: Any = None) -> Tensor:
     if device is None or device == x.device:
         return x
     return _transfer(x, device=checked_device(device))
+
+
+def together(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The tensors on their common device. A 0-d one must go there before it gains axes."""
+    device = common_device(tensors)
+    return [x.to_device(device) for x in tensors]
 
 
 tensor_method("to_device", _to_device)

@@ -51,7 +51,8 @@ def as_index(value: Any, like: Tensor) -> Tensor:
 
 def as_update(value: Any, x: Tensor, shape: tuple[Any, ...]) -> Tensor:
     """What is assigned to a part of `x` that has `shape`."""
-    update = rt.asarray(value, x.dtype, device=None if isinstance(value, Tensor) else x.device)
+    stays = isinstance(value, Tensor) and (value.ndim or value.device != "cpu")
+    update = rt.asarray(value, x.dtype, device=None if stays else x.device)
     while update.ndim > len(shape) and is_known(update.shape[0], 1):
         update = update[0]
     return stretched(update, shape)

@@ -29,6 +29,7 @@ from runtime.plugin import (
 )
 
 from .axes import as_size, from_end, require_same
+from .devices import together
 from .slicing import WHOLE, along, get_slice
 
 __all__ = [
@@ -78,7 +79,7 @@ def _tensors(name: str, arrays: Sequence[Any]) -> list[Tensor]:
     tensors = [as_tensor(x) for x in arrays]
     if not tensors:
         raise ValueError(f"{name}: expected at least one tensor")
-    return tensors
+    return tensors if all(x.ndim for x in tensors) else together(tensors)
 
 
 @replayed

@@ -255,7 +255,10 @@ def _class_loss(
     losses = _times_log(weights, 0 - total(rt.where(chosen, logs, 0)))
     if smooths:
         spread = _times_log(
-            rt.broadcast_to(rt.asarray(weighed(smoothing / classes), x.dtype), along), logs
+            rt.broadcast_to(
+                rt.asarray(weighed(smoothing / classes), x.dtype, device=x.device), along
+            ),
+            logs,
         )
         losses = (1 - smoothing) * losses - rt.where(counted, total(spread), 0)
     return _reduced(name, losses, reduction, rt.sum(weights)).astype(dtype, copy=False)

@@ -29,6 +29,7 @@ from runtime.plugin import (
 from . import on_gpu
 from .axes import Axes, all_from_end, from_end, require_same, spec_along
 from .creation import filled
+from .devices import together
 from .reductions import CASES, accumulated, merged_last, reduced_spec, with_axes_kept
 from .routines import for_cumulative_prod, for_cumulative_sum, for_prod, for_recurrence
 from .shaping import flattened_if_none
@@ -182,6 +183,7 @@ _prod = custom(
     jvp=[_prod_jvp],
     vjp=[_prod_vjp],
     batch="leading",
+    cuda=lambda x, axes, keepdims: x.prod(axes, keepdims=keepdims).astype(x.dtype, copy=False),
     reference=_prod_kernel,
     cases=CASES,
     doc="The product over `axes`.",
@@ -294,6 +296,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
         parts = [
             rt.asarray(p, rt.result_type(x, p)) if np.isscalar(p) else as_tensor(p) for p in parts
         ]
+        parts = together(parts)
         x = rt.concat([part if part.ndim else rt.broadcast_to(part, edge) for part in parts], axis)
     for _ in range(n):
         later, earlier = along(x, axis, 1), along(x, axis, None, -1)

@@ -29,6 +29,7 @@ from runtime.plugin import (
 )
 
 from .axes import Axes, all_from_end, as_shape, from_end
+from .devices import together
 
 __all__ = [
     "atleast_1d", "atleast_2d", "broadcast_arrays", "broadcast_shapes", "broadcast_to",
@@ -178,7 +179,7 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
 @replayed
 def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
     """The tensors, each broadcast to their common shape."""
-    tensors = [as_tensor(x) for x in arrays]
+    tensors = together([as_tensor(x) for x in arrays])
     common = plugin.broadcast_shapes(*[x.shape for x in tensors])
     return tuple([snapshot(stretched(x, common)) for x in tensors])
 

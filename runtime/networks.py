@@ -79,10 +79,8 @@ def init_mlp(
     if len(sizes) < 2:
         raise ValueError(f"init_mlp: expected at least the input and output widths, got {sizes}")
     rng = _generator(rng)
-    return [
-        {"weight": init(rng, shape, dtype), "bias": rt.zeros(shape[1], dtype)}
-        for shape in itertools.pairwise(sizes)
-    ]
+    weights = [rt.asarray(init(rng, shape, dtype)) for shape in itertools.pairwise(sizes)]
+    return [{"weight": w, "bias": rt.zeros(w.shape[1], dtype, device=w.device)} for w in weights]
 
 
 def mlp(layers: Layers, x: Any, activation: Callable[[Tensor], Tensor] = tanh) -> Tensor:

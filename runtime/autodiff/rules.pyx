@@ -207,14 +207,17 @@ cdef Tensor full_mask(Cotangent g):
     return fitted(g.mask, Spec(g.value.spec().shape, bool))
 
 
-cdef Cotangent reduced(Cotangent g, Spec spec, bint keep_mask):
+cdef Cotangent reduced(Cotangent g, Tensor x, bint keep_mask):
     """A cotangent, summed over what its input was broadcast along, and cast to the input's dtype."""
+    cdef Spec spec = x.spec()
     if g.mask is not None and not keep_mask:
         g = cotangent(g.applied(), None, True)
     shape = g.value.spec().shape
     if shape is not spec.shape and not same_shape(shape, spec.shape):
         mask = None if g.mask is None else ops.sum_to(full_mask(g), shape=spec.shape)
         g = cotangent(ops.sum_to(g.applied(), shape=spec.shape), mask, True)
+    if not spec.shape and g.value.device != x.device:  # a scalar went along from the CPU
+        g = cotangent(g.applied().to_device(x.device), None, True)
     return narrowed(g, spec.dtype)
 
 
@@ -308,7 +311,7 @@ cdef Cotangent pull_partial(
             return None
         if found is not NotImplemented:
             result = cotangent(found[0], found[1], False)
-            return reduced(result, (<Tensor>operands[position]).spec(), keep_mask)
+            return reduced(result, operands[position], keep_mask)
     partial = partial_of(op, attrs, operands, position)
     if type(g) is Cotangent:
         result = chained(g, partial, Py_REFCNT(<PyObject*>partial) == 1)
@@ -316,7 +319,7 @@ cdef Cotangent pull_partial(
         for each, slope in zip(g, partial if type(partial) in (tuple, list) else [partial] * len(g)):
             term = None if each is None else chained(each, slope)
             result = result if term is None else added(result, term)
-    return None if result is None else reduced(result, (<Tensor>operands[position]).spec(), keep_mask)
+    return None if result is None else reduced(result, operands[position], keep_mask)
 
 
 cdef list transposed(object op, dict attrs, tuple inputs, object g, tuple wanted):
@@ -350,7 +353,7 @@ cdef Cotangent checked(object op, object result, Tensor x, Tensor mask, bint kee
         g = cotangent(as_tensor(result), mask, True)
     if g.value.ndim < x.ndim:
         raise ValueError(f"a rule of {op.label} gave shape {g.value.shape} for an input of shape {x.shape}")
-    return reduced(g, x.spec(), keep_mask)
+    return reduced(g, x, keep_mask)
 
 
 cpdef list pull(object op, dict attrs, tuple operands, object g, tuple wanted, tuple keep_masks):
@@ -451,4 +454,6 @@ cpdef Tensor total_of(list terms, Tensor like):
     cdef Tensor total = None
     for term in terms:
         total = plus(total, term)
+    if total is not None and not total.spec().shape and total.device != like.device:
+        total = total.to_device(like.device)
     return fitted(total, like.spec())

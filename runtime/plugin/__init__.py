@@ -4,7 +4,7 @@ Built-in ops are written against these same names.
 """
 
 from ..core.convert import as_tensor, from_data, shared_with, stack_nested, unshared
-from ..core.devices import checked_device
+from ..core.devices import checked_device, common_device
 from ..core.dispatch import Op
 from ..core.dtypes import (
     ALL,
@@ -56,10 +56,10 @@ __all__ = [
     "Contract", "DType", "ExtraKernel", "Function", "NativeLibrary", "Op", "PluginWarning",
     "Reduce", "Routine", "Selected", "Size", "Spec", "Tensor", "Transfer", "View", "Window",
     "WindowUpdate", "as_dtype", "as_tensor", "assign", "basic_index", "broadcast_shapes",
-    "broadcast_strides", "casts_safely", "checked_device", "common_dtype", "common_size",
-    "composite", "contiguous_strides", "custom", "derive", "elementwise", "from_data", "has_value",
-    "hookimpl", "is_known", "linear", "load_plugins", "ops_in", "promote_types", "promote_weak",
-    "public_composite", "read_window", "register", "replayed", "require", "same_shape",
-    "shared_with", "snapshot", "stack_nested", "tensor_method", "unshared", "widened",
-    "write_window",
+    "broadcast_strides", "casts_safely", "checked_device", "common_device", "common_dtype",
+    "common_size", "composite", "contiguous_strides", "custom", "derive", "elementwise",
+    "from_data", "has_value", "hookimpl", "is_known", "linear", "load_plugins", "ops_in",
+    "promote_types", "promote_weak", "public_composite", "read_window", "register", "replayed",
+    "require", "same_shape", "shared_with", "snapshot", "stack_nested", "tensor_method", "unshared",
+    "widened", "write_window",
 ]  # fmt: skip

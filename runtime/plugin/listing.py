@@ -30,7 +30,9 @@ def _is_portable(op: Op) -> bool:
     if isinstance(op.kernel, Reduce):
         return "cuda" in devices_of(op.kernel.combine)
     if type(op.kernel) is Elementwise:
-        return any(loop.expression for _, loop in op.kernel.signatures.values())
+        return op.arithmetic == "copy" or any(
+            loop.expression for _, loop in op.kernel.signatures.values()
+        )
     return not isinstance(op.kernel, Function)
 
 

@@ -22,7 +22,12 @@ HEAP_BYTES, GUARD_BYTES, POISON = 1 << 34, 256, 0x7B
 # A misaligned vector load is an error on a GPU, so it traps here.
 FLAGS = [
     *["-std=c++17", "-O0", "-fPIC", "-pipe", "-w", "-fwrapv", "-ffp-contract=off"],
-    *["-fno-exceptions", "-fno-threadsafe-statics", "-fno-asynchronous-unwind-tables", "-fno-gnu-unique"],
+    *[
+        "-fno-exceptions",
+        "-fno-threadsafe-statics",
+        "-fno-asynchronous-unwind-tables",
+        "-fno-gnu-unique",
+    ],
     *["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", f"-I{rt.get_include()}"],
 ]
 _libc = ctypes.CDLL(None)
@@ -97,7 +102,9 @@ class Hardware:
         for name in names:
             _, text, nbytes = self.sources[name]
             arguments = f"*(const rt_arguments<{nbytes // 8 - 2}> *)p"
-            parts[f'{text}\nextern "C" void run_{name}(const void *p) {{ {name}({arguments}); }}'] = None
+            parts[
+                f'{text}\nextern "C" void run_{name}(const void *p) {{ {name}({arguments}); }}'
+            ] = None
         self.builds += 1
         stem = f"kernels{self.builds}"
         (self.folder / f"{stem}.cpp").write_text("\n".join(parts))
@@ -116,6 +123,8 @@ class Hardware:
         assert len(copy) <= 4097 and min(grid) > 0 and grid[0] < 2**31 and max(grid[1:]) < 2**16
 
         def run():
+            if self.rehearsing:
+                return
             if name not in self.entries:
                 self.build()
             self.launches += 1
@@ -123,7 +132,7 @@ class Hardware:
             diverged = self.walk(self.entries[name], copy, sizes, has_barriers, self.launches % 2)
             assert not diverged, f"only some threads reach a barrier in {name}"
 
-        return (lambda: None) if self.rehearsing else run
+        return run
 
     def wait(self):
         queue, self.queue = self.queue, []

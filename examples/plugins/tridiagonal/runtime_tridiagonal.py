@@ -1,5 +1,7 @@
 """A tridiagonal solve in linear time: an op with a shape rule of its own."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -22,6 +24,16 @@ def _kernel(
 ) -> np.ndarray:
     bands = np.stack([np.pad(upper, (1, 0)), diagonal, np.pad(lower, (0, 1))])
     return linalg.solve_banded((1, 1), bands, b, check_finite=False)
+
+
+def _on_gpu(lower: Any, diagonal: Any, upper: Any, b: Any) -> Any:
+    """The same on CuPy arrays. Importing CuPy here keeps it optional."""
+    from cupyx.scipy.sparse import diags
+    from cupyx.scipy.sparse.linalg import spsolve
+
+    if b.size <= 1:
+        return b / diagonal
+    return spsolve(diags([lower, diagonal, upper], [-1, 0, 1], format="csr"), b.copy())
 
 
 def _vjp(
@@ -54,6 +66,7 @@ solve_tridiagonal: Op = custom(
     vjp=_vjp,
     dtypes=["float32", "float64"],
     promote=common_dtype,
+    cuda=_on_gpu,
     reference=_dense,
     domain=[(-1, 1), (3, 5), (-1, 1), (-2, 2)],  # a dominant diagonal, so never singular
     cases=[Case((4,), (5,), (4,), (5,)), Case((0,), (1,), (0,), (1,))],
