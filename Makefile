@@ -8,10 +8,14 @@ PIP := "$(BIN)/python" -m pip --disable-pip-version-check install --quiet
 PLUGINS := $(notdir $(patsubst %/,%,$(dir $(wildcard examples/plugins/*/pyproject.toml))))
 NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 
-.PHONY: test test-install test-plugins demo lint stubs docs dist clean
+.PHONY: test fuzz sanitize test-install test-plugins demo lint stubs docs dist clean
 
 test: $(VENV)/installed-dev
 	"$(BIN)/python" -m pytest $(ARGS)
+
+# For as long as asked: make fuzz ARGS="--minutes 60", or ARGS="--count 100000".
+fuzz: $(VENV)/installed-dev
+	"$(BIN)/python" tests/fuzz.py $(ARGS)
 
 # The examples are installed apart from .venv, where the other tests would discover them.
 test-plugins: export PYTHONPATH := $(abspath build/plugins)

@@ -53,8 +53,11 @@ def as_update(value: Any, x: Tensor, shape: tuple[Any, ...]) -> Tensor:
     """What is assigned to a part of `x` that has `shape`."""
     stays = isinstance(value, Tensor) and (value.ndim or value.device != "cpu")
     update = rt.asarray(value, x.dtype, device=None if stays else x.device)
-    while update.ndim > len(shape) and is_known(update.shape[0], 1):
-        update = update[0]
+    extra = update.shape[: max(0, update.ndim - len(shape))]
+    for size in extra:
+        require(size == 1, "the shape {} cannot be assigned to the shape {}", update.shape, shape)
+    if extra:
+        update = update.reshape(update.shape[len(extra) :])
     return stretched(update, shape)
 
 

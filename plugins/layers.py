@@ -90,6 +90,8 @@ def dropout(
     expect((p >= 0) & (p <= 1), "dropout: p must be a probability, from 0 to 1")
     if not training:
         return snapshot(x)
+    if not isinstance(rng, Generator | None):
+        raise TypeError(f"dropout: rng must come from rt.random.default_rng, got {rng!r:.60}")
     noise = (rng or shared).random(x.shape, device=x.device)
     return _dropout(x, noise, p.item() if isinstance(p, np.generic) else p)
 

@@ -46,6 +46,9 @@ __all__ = ["Generator", "default_rng", "seed"]
 Shape = tuple[Any, ...]
 _native = NativeLibrary("runtime_plugins.native.random")
 _advancing = threading.Lock()  # so that two threads never get one key
+os.register_at_fork(
+    before=_advancing.acquire, after_in_parent=_advancing.release, after_in_child=_advancing.release
+)
 _PRECISION = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 
 

@@ -3,6 +3,8 @@
 A step is drawn blindly and kept if NumPy can run it at two row counts and the result stays small.
 """
 
+import copy
+import functools
 import math
 import random
 from typing import NamedTuple
@@ -96,9 +98,14 @@ def _movement(draw):
 
 
 def assigned(target, index, value):
-    result = target.copy() if isinstance(target, np.ndarray) else target + 0
+    result = copy.copy(target)
     result[index] = value
     return result
+
+
+@functools.cache
+def _code(expression):
+    return compile(expression, expression, "eval")
 
 
 class Step(NamedTuple):
@@ -107,7 +114,7 @@ class Step(NamedTuple):
 
     def __call__(self, xp, values):
         names = dict(zip("abc", (values[i] for i in self.operands)))
-        return eval(self.expression, {"xp": xp, "np": np, "assigned": assigned, **names})
+        return eval(_code(self.expression), {"xp": xp, "np": np, "assigned": assigned, **names})
 
 
 class RandomProgram:
@@ -119,14 +126,20 @@ class RandomProgram:
         p, q = draw.choice(WIDTHS), draw.choice(WIDTHS)
         others = [(None, p), (None, q), (None,), (None, 2, p), (q,), (q, q), (q, p), (p,), ()]
         self.shapes = [(None, p), (p, q), *draw.sample(others, draw.randint(0, 3))]
-        kinds = [_elementwise] * 3 + [_reduction, _product, _product, _movement, _movement]
-        kinds += [] if smooth else [_selection]
+        kinds = self.kinds(smooth)
         probes = [self.inputs(rows) for rows in PROBES]
         length = draw.randint(2, 16)
         while len(self.steps) < length:
             self._try_step(draw.choice(kinds)(draw), probes)
         count = len(probes[0])
         self.outputs = [count - 1, *draw.sample(range(count), draw.randint(0, 2))]
+
+    def kinds(self, smooth):
+        kinds = [_elementwise] * 3 + [_reduction, _product, _product, _movement, _movement]
+        return kinds if smooth else [*kinds, _selection]
+
+    def accepts(self, expression, a, result):
+        return np.abs(result).max() < 30
 
     def _try_step(self, expression, probes):
         count = len(probes[0])
@@ -139,7 +152,8 @@ class RandomProgram:
             return
         few, more = (result.size for result in results)
         linear = more * PROBES[0] < few * PROBES[1] * 1.1
-        if 0 < few <= 200 * PROBES[0] and linear and np.abs(results[0]).max() < 30:
+        accepted = few and self.accepts(expression, probes[0][first], results[0])
+        if 0 < few <= 200 * PROBES[0] and linear and accepted:
             self.steps.append(step)
             for values, result in zip(probes, results):
                 values.append(result)
@@ -234,7 +248,7 @@ def transformed(program):
 
 
 def assert_close(actual, expected, tolerance, context):
-    """Errors count against the largest value of all outputs, since small ones may have cancelled."""
+    """Errors count against the largest value of all outputs, as small ones may have cancelled."""
     actual, expected = (
         [np.asarray(y.detach().to_device("cpu") if isinstance(y, rt.Tensor) else y) for y in ys]
         for ys in (actual, expected)

@@ -143,8 +143,9 @@ class _Jet(Recording):
         given = [self.given(terms, self.inputs, self.input_tree, "term") for terms in self.orders]
         leaves = {}
         for x, *terms in zip(self.inputs, *given):
-            present = any(term is not None for term in terms)
-            terms[0] = or_zeros(terms[0], x) if present else None
+            # The walk takes a true zero to mean that all higher terms are zero too.
+            last = max([k for k, term in enumerate(terms) if term is not None], default=0)
+            terms[:last] = [or_zeros(term, x) for term in terms[:last]]
             leaves[node_behind(x)] = terms
         series = Series(scope, leaves)
         with deriving():

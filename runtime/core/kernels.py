@@ -87,6 +87,8 @@ class Elementwise(Kernel):
 
     def select(self, dtypes: tuple[DType, ...], attrs: Attrs) -> tuple[tuple[DType, ...], Loop]:
         """The output dtypes and the loop for a signature; for halves, the loop is float32's."""
+        if dtypes not in self.signatures:
+            raise TypeError(f"no kernel takes {', '.join(map(str, dtypes))}")
         outputs, loop = self.signatures[dtypes]
         return outputs, loop.with_attributes(attrs)
 
