@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..core.graph import Node, NodeKind, current_watcher, is_grad_enabled, set_recording
+from ..core.graph import Node, NodeKind, current_watcher, set_recording
 from ..core.tensor import Tensor, handle, off_tape, stop_gradient
 
 PICK, STOP, ALIAS = NodeKind.PICK, NodeKind.STOP, NodeKind.ALIAS
@@ -22,8 +22,8 @@ def replay(
     A node that has no value and is not in `order` stands for itself. With `no_grad_stops`, what was
     computed under `no_grad` blocks every derivative, as it would block the tape.
     """
-    paused, watcher = not is_grad_enabled(), current_watcher()
-    former = set_recording(paused, False)
+    former = set_recording(True, False)
+    paused, watcher = former[0], current_watcher()
     try:
         for node in order:
             if node in values:

@@ -47,6 +47,9 @@ def _seeds(
         given = [given] * (len(tensors) if given is None else 1)
     if len(given) != len(tensors):
         raise ValueError(f"{name}: got {len(given)} cotangent(s) for {len(tensors)} output(s)")
+    trace: Any = current_trace()
+    if trace is not None:
+        trace.sweeps_tape = True
     roots, seeds = [], []
     for position, (y, g) in enumerate(zip(tensors, given)):
         if not y.requires_grad:

@@ -1,11 +1,12 @@
 """A compiled function as one op, for the tape and transforms outside it.
 
-Its rules are compiled functions in turn, so derivatives of any order stay compiled. They compute the
-forward pass again, which in row blocks is cheaper than storing it.
+Its rules are compiled functions in turn, so derivatives of any order stay compiled. They compute
+the forward pass again, which in row blocks is cheaper than storing it.
 """
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,9 @@ from ..core.layout import Spec
 from ..core.plans import Plan
 from ..core.tensor import Tensor, contents
 from ..plugin.rules import Products
-from .recorded import Recorded
+from .recorded import Recorded, remember
+
+MOST_DERIVED = 32
 
 
 def _flat(value: Any) -> list[Any]:
@@ -53,9 +56,12 @@ def _compiled(graph: Recorded, function: Callable[..., Any], *settings: Any) -> 
     from .jit import Jit
 
     key = (function, settings)
-    if key not in graph.derived:
-        graph.derived[key] = Jit(lambda *args: function(graph, *settings, *args), guarded=False)
-    return graph.derived[key]
+    compiled = graph.derived.get(key)
+    if compiled is None:
+        owner = weakref.ref(graph)  # a cycle would keep programs until the collector runs
+        compiled = Jit(lambda *args: function(owner(), *settings, *args), guarded=False)
+        remember(graph.derived, key, compiled, MOST_DERIVED)
+    return compiled
 
 
 def _pulled(graph: Recorded, wanted: Any, tape: bool, inputs: Any, given: Any) -> Any:

@@ -7,16 +7,15 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from ..core.array cimport Array, from_scalar
 from ..core.convert cimport as_tensor
 from ..core.dtypes cimport DType
-from ..core.graph cimport is_open, thread_state
+from ..core.graph cimport State, is_live, thread_state
 from ..core.plans cimport Plan
 from ..core.tensor cimport Tensor, new_tensor
 from .guards cimport all_hold
 
 import numpy as np
 
-from ..core import trees
 from ..core.dtypes import float64
-from ..core.sizes import frozen
+from .arguments import flatten, static_key
 
 cdef DType FLOAT = float64
 cdef object NO_SHORTCUT = object()
@@ -41,7 +40,7 @@ cdef class Shortcut:
         self.captured = [(x, (<Tensor>x).array.layout) for x in program.captured]
 
     cdef object run(self, list inputs):
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, given = len(inputs)
         for x, layout in self.captured:
             if not is_plain(x) or (<Tensor>x).array.layout is not layout:
                 return NO_SHORTCUT
@@ -54,7 +53,7 @@ cdef class Shortcut:
             array = (<Tensor>x).array if type(x) is Tensor else from_scalar(x, FLOAT)
             Py_INCREF(array)
             PyTuple_SET_ITEM(arrays, i, array)
-        if self.pack is None and self.program.updates_an_alias(inputs[:len(inputs) - len(self.captured)]):
+        if self.pack is None and self.program.updates_an_alias(inputs[:given]):
             return NO_SHORTCUT
         arrays = self.plan.run(arrays, None)
         if self.pack is Tensor:
@@ -64,9 +63,7 @@ cdef class Shortcut:
 
 
 cdef inline bint is_plain(object x) noexcept:
-    if (<Tensor>x).array is None:
-        return False
-    return (<Tensor>x).node is None or not (is_open((<Tensor>x).node.scope) or is_open((<Tensor>x).node.tape))
+    return (<Tensor>x).array is not None and not is_live((<Tensor>x).node)
 
 
 cdef class Entry:
@@ -74,19 +71,22 @@ cdef class Entry:
 
     cdef readonly dict _shortcuts
     cdef public tuple _static
+    cdef public object program
 
     def __cinit__(self):
         self._shortcuts, self._static = {}, ()
 
-    def __call__(self, *args, **kwargs):
-        cdef list inputs = [], parts = [thread_state().no_grad]
+    def __call__(self, /, *args, **kwargs):
+        cdef State* state = thread_state()
+        cdef list inputs = [], parts = [state.no_grad]
         key = None
-        if thread_state().trace == thread_state().watcher == NULL and self.describe(args, kwargs, inputs, parts):
+        if state.trace == state.watcher == NULL and self.describe(args, kwargs, inputs, parts):
             key = tuple(parts)
             shortcut = self._shortcuts.get(key)
             if shortcut is not None:
                 result = (<Shortcut>shortcut).run(inputs)
                 if result is not NO_SHORTCUT:
+                    self.program = (<Shortcut>shortcut).program
                     return result
         return self._call(args, kwargs, key)
 
@@ -97,7 +97,7 @@ cdef class Entry:
         for leaf in args:
             flat = flat and (type(leaf) is Tensor or type(leaf) is float)
         if not flat:
-            leaves, structure = trees.tree_flatten((self._frozen(args) if self._static else args, kwargs))
+            leaves, structure = flatten(self._frozen(args, kwargs) if self._static else (args, kwargs))
             parts.append(structure)
         for leaf in leaves:
             if type(leaf) is Tensor:
@@ -112,7 +112,7 @@ cdef class Entry:
                 return False
             elif is_input(leaf):
                 inputs.append(as_tensor(leaf))
-                parts.append((<Tensor>inputs[-1]).array.layout)
+                parts.append((type(leaf), (<Tensor>inputs[-1]).array.layout))
             else:
-                parts.append(frozen(leaf))
+                parts.append(static_key(leaf))
         return True

@@ -6,6 +6,9 @@ from cpython.dict cimport PyDict_GetItem
 from cpython.ref cimport PyObject
 from libc.string cimport memcmp
 
+from collections.abc import Mapping
+from types import MethodType
+
 cnp.import_array()
 
 cdef extern from "Python.h":
@@ -15,10 +18,11 @@ cpdef enum Place:
     ITEM  # of a dict, such as a module's globals
     CELL
     ATTRIBUTE
-    CONTENTS  # of a list, a dict, a set or a NumPy array
+    CONTENTS  # of a list, a mapping, a set or a NumPy array
 
 MISSING = object()
 cdef object missing = MISSING
+cdef tuple BY_VALUE = (int, str, bytes, range, MethodType)
 
 
 cpdef object read(Place place, object owner, object key):
@@ -39,7 +43,7 @@ cdef bint same(object old, object new) except -1:
         return same_items(old, new)
     if kind is float or kind is complex or isinstance(old, cnp.generic):
         return repr(old) == repr(new)
-    return (kind is int or kind is str or kind is bytes or kind is range) and old == new
+    return kind in BY_VALUE and old == new
 
 
 cdef bint same_items(tuple old, object new) except -1:
@@ -62,25 +66,23 @@ cdef bint same_array(cnp.ndarray old, cnp.ndarray new) except -1:
 
 @cython.final
 cdef class Guard:
-    cdef Place place
-    cdef object owner, key, value
+    """A place, and the `value` that it had. That of a mapping's contents goes with `key`, its keys."""
+
+    cdef readonly Place place
+    cdef readonly object owner, key, value
 
     def __init__(self, Place place, owner, key=None):
         self.place, self.owner, self.key = place, owner, key
-        self.refresh()
-
-    cpdef refresh(self):
-        """Accept the present value."""
-        if self.place != CONTENTS:
-            self.value = read(self.place, self.owner, self.key)
-        elif isinstance(self.owner, cnp.ndarray):
-            self.value = self.owner.copy()
-        elif isinstance(self.owner, dict):
-            self.key, self.value = tuple(self.owner), tuple(self.owner.values())
+        if place != CONTENTS:
+            self.value = read(place, owner, key)
+        elif isinstance(owner, cnp.ndarray):
+            self.value = owner.copy()
+        elif isinstance(owner, Mapping):
+            self.key, self.value = tuple(owner), tuple(owner.values())
         else:
-            self.value = tuple(self.owner)
+            self.value = tuple(owner)
 
-    cdef bint holds(self) except -1:
+    cpdef bint holds(self) except -1:
         if self.place != CONTENTS:
             return same(self.value, read(self.place, self.owner, self.key))
         if type(self.value) is not tuple:
@@ -88,6 +90,20 @@ cdef class Guard:
         if self.key is not None:
             return same_items(self.key, self.owner) and same_items(self.value, self.owner.values())
         return same_items(self.value, self.owner)
+
+    def restore(self):
+        """Put the value back."""
+        if self.place == ITEM:
+            self.owner[self.key] = self.value
+        elif self.place == CELL:
+            self.owner.cell_contents = self.value
+        elif self.place == ATTRIBUTE:
+            setattr(self.owner, self.key, self.value)
+        elif self.key is not None:
+            self.owner.clear()
+            self.owner.update(zip(self.key, self.value))
+        elif type(self.owner) is list:
+            self.owner[:] = self.value
 
 
 cpdef bint all_hold(list guards) except -1:

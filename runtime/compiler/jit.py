@@ -3,46 +3,81 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..core import trees
 from ..core.convert import as_tensor
 from ..core.graph import current_trace, current_watcher
 from ..core.layout import Spec
-from ..core.sizes import frozen
 from ..core.tensor import Tensor, contents
+from .arguments import (
+    Static,
+    fitted,
+    flatten,
+    leaf_names,
+    parameters_of,
+    specs_by_leaf,
+    static_key,
+    thawed,
+)
 from .entry import Entry, Shortcut, is_input
-from .guards import all_hold
+from .guards import Guard, all_hold
 from .program import Program
-from .reach import guards_for
+from .reach import Reach
 from .recorded import MOST_BINDINGS, remember
-from .tracing import tape_state
+from .tracing import Entangled, tape_state
 
 MOST_SIGNATURES = 64
 MOST_VARIANTS = 16
+PATIENCE = 3  # traces in a row that cannot be kept, before a warning
 
 Function = Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Static:
-    """An argument that is part of the program, as one leaf."""
-
-    value: Any = field(compare=False)
-    key: Any
-
-
 class Variant(NamedTuple):
     program: Program
-    guards: list[Any]
-    leaves: list[Any]  # the static ones, which a key may name by identity
+    guards: list[Guard] | None  # None if it is right for one call only
+
+
+class Call:
+    """The arguments of one call, taken apart. `specs` has None for each leaf that is static."""
+
+    def __init__(self, leaves: list[Any], structure: Any, given: Sequence[Any]) -> None:
+        self.leaves, self.structure = leaves, structure
+        self.specs: list[Spec | None] = []
+        self.tensors: list[Tensor] = []
+        self.converts_numbers = False
+        signature = [structure]
+        sizes: dict[str, Any] = {}
+        arrays: dict[int, Tensor] = {}
+        for position, (leaf, (spec, name)) in enumerate(zip(leaves, given)):
+            if type(leaf) is Static or (spec is None and not is_input(leaf)):
+                self.specs.append(None)
+                signature.append(static_key(leaf))
+                leaves[position] = thawed(leaf)
+                continue
+            x = as_tensor(leaf) if spec is None else fitted(leaf, spec, name, sizes)
+            if x is not leaf and x.ndim:  # an array that is given twice is one handle
+                x = arrays.setdefault(id(leaf), x)
+            weak = spec is None and type(leaf) in (float, complex)
+            self.converts_numbers |= spec is not None and type(leaf) in (bool, int, float, complex)
+            leaves[position] = leaf if weak else x
+            self.tensors.append(x)
+            self.specs.append(spec or Spec((None,) * x.ndim, x.dtype))
+            signature.append((x.dtype, x.ndim, x.device, weak, spec))
+        self.signature = tuple(signature)
+
+    def eagerly(self, f: Function) -> Any:
+        args, kwargs = self.structure.unflatten(self.leaves)
+        return f(*args, **kwargs)
 
 
 class Jit(Entry):
-    """A compiled function. `trace_count` counts its traces, and `program` is the latest one run."""
+    """A compiled function. `trace_count` counts its traces; `program` is the latest one run."""
 
     def __init__(
         self, f: Function, specs: Any = None, static_argnums: Any = (), guarded: bool = True
@@ -50,146 +85,127 @@ class Jit(Entry):
         if not callable(f):
             raise TypeError(f"jit: expected a function, got {f!r:.60}")
         functools.update_wrapper(self, f, updated=())
-        self._static = (
-            (static_argnums,) if isinstance(static_argnums, int) else tuple(static_argnums)
-        )
-        self._specs = (specs,) if isinstance(specs, (Spec, dict)) else specs and tuple(specs)
         self._function, self._guarded = f, guarded
+        self._static, self._specs = _positions(static_argnums), _listed(specs)
+        self._parameters = parameters_of(f) if self._static or self._specs else []
         self._variants: dict[Any, list[Variant]] = {}
-        self.trace_count = 0
-        self.program: Program | None = None
+        self._given: dict[Any, list[Any]] = {}
+        self._dropped = self.trace_count = 0
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        if (
-            getattr(self._function, "__globals__", {}).get(getattr(self, "__qualname__", ""))
-            is self
-        ):
-            return self.__qualname__
+        name = getattr(self, "__qualname__", "")
+        if getattr(self._function, "__globals__", {}).get(name) is self:
+            return name
         return Jit, (self._function, self._specs, self._static)
 
-    def _frozen(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        result = list(args)
+    def __repr__(self) -> str:
+        return f"<jit of {self._function!r}>"
+
+    def _frozen(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        positional, named = list(args), dict(kwargs)
         for position in self._static:
             if -len(args) <= position < len(args):
-                result[position] = Static(args[position], frozen(args[position]))
-        return tuple(result)
+                positional[position] = Static(args[position])
+            elif 0 <= position < len(self._parameters) and self._parameters[position] in named:
+                named[self._parameters[position]] = Static(named[self._parameters[position]])
+        return tuple(positional), named
 
-    def _given_specs(self, args: tuple[Any, ...], count: int) -> list[Any]:
-        """The spec for each leaf, or None. Specs may cover all arguments or skip the static ones."""
-        specs, found = list(self._specs or ()), []
-        if len(specs) > len(args):
-            raise TypeError(f"jit: got {len(specs)} specs for {len(args)} positional argument(s)")
-        skips = len(specs) < len(args)
-        for arg in args:
-            prefix = None if not specs or (skips and isinstance(arg, Static)) else specs.pop(0)
-            parts, structure = trees.tree_flatten(prefix, none_is_leaf=True)
-            try:
-                subtrees = structure.flatten_up_to(arg)
-            except ValueError as error:
-                raise TypeError(f"jit: the specs do not match the arguments: {error}") from None
-            found += [spec for spec, tree in zip(parts, subtrees) for _ in trees.tree_leaves(tree)]
-        return found + [None] * (count - len(found))
+    def _specs_for(self, arguments: Any, structure: Any) -> list[tuple[Spec | None, str]]:
+        """The spec and the name of each leaf. Specs may cover all arguments or skip static ones."""
+        if not self._specs:
+            return [(None, "")] * structure.num_leaves
+        given = self._given.get(structure)
+        if given is None:
+            static = {i + len(arguments[0]) if i < 0 else i for i in self._static}
+            covers = all(i >= len(self._specs) or self._specs[i] is None for i in static)
+            skipped = set() if covers and len(self._specs) >= len(arguments[0]) else static
+            positions = [i for i in range(len(self._specs) + len(static)) if i not in skipped]
+            by_position = dict(zip(positions, self._specs))
+            specs = specs_by_leaf(by_position, self._parameters, arguments, structure)
+            names = [f"jit: {name}" for name in leaf_names(self._parameters, structure)]
+            given = remember(self._given, structure, list(zip(specs, names)), MOST_SIGNATURES)
+        return given
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Any) -> Any:
         if current_trace() is not None:
             return self._function(*args, **kwargs)
-        frozen_args = self._frozen(args)
-        leaves, structure = trees.tree_flatten((frozen_args, kwargs))
-        given = self._given_specs(frozen_args, len(leaves)) if self._specs else [None] * len(leaves)
-        specs, tensors, signature = [], [], [structure]
-        converted = any(
-            s is not None and type(x) in (int, bool, float) for x, s in zip(leaves, given)
-        )
-        for position, (leaf, spec) in enumerate(zip(leaves, given)):
-            if is_input(leaf) or (spec is not None and type(leaf) in (int, bool)):
-                x = _checked(leaf, spec, position)
-                leaves[position] = leaf if spec is None and type(leaf) in (float, complex) else x
-                tensors.append(x)
-                specs.append(spec or Spec((None,) * x.ndim, x.dtype))
-                signature.append((x.dtype, x.ndim, x.device, type(leaves[position])))
-            else:
-                specs.append(None)
-                signature.append(frozen(leaf))
+        arguments = self._frozen(args, kwargs) if self._static else (args, kwargs)
+        leaves, structure = flatten(arguments)
+        call = Call(leaves, structure, self._specs_for(arguments, structure))
         if current_watcher() is not None:  # op by op, so that a traceback runs through the function
-            args, kwargs = structure.unflatten(list(map(_thawed, leaves)))
-            return self._function(*args, **kwargs)
-        variant = self._variant(tuple(signature), structure, leaves, specs, tensors)
+            return call.eagerly(self._function)
+        try:
+            variant = self._variant(call)
+        except Entangled:
+            return call.eagerly(self._function)
         program = self.program = variant.program
-        if program.updates_an_alias(tensors):
+        if program.updates_an_alias(call.tensors):
             return self._function(*args, **kwargs)
-        if key is not None and not converted:
-            self._add_shortcut(key, variant, tensors)
-        return program.run(tensors)
+        if program.is_entangled(call.tensors):
+            return call.eagerly(self._function)
+        if key is not None and not call.converts_numbers and not program.writes(args, kwargs):
+            self._add_shortcut(key, variant, call.tensors)
+        return program.run(call.tensors, args, kwargs)
 
-    def _variant(
-        self,
-        signature: Any,
-        structure: Any,
-        leaves: list[Any],
-        specs: list[Any],
-        tensors: list[Tensor],
-    ) -> Variant:
-        for variant in self._variants.get(signature, ()):
-            if all_hold(variant.guards) and variant.program.fits(tensors):
+    def _variant(self, call: Call) -> Variant:
+        for variant in self._variants.get(call.signature, ()):
+            if all_hold(variant.guards) and variant.program.fits(call.tensors):
                 return variant
-        static = list(map(_thawed, leaves))
-        current = [v for each in list(self._variants.values()) for v in each if all_hold(v.guards)]
+        static = [leaf for leaf, spec in zip(call.leaves, call.specs) if spec is None]
+        reach = Reach([self._function, *static] if self._guarded else [])
         self.trace_count += 1
-        program = Program(self._function, structure, static, specs, keeps_composites=False)
-        static = [leaf for leaf, spec in zip(static, specs) if spec is None]
-        guards = guards_for([self._function, *static], program.arrays) if self._guarded else []
-        # What tracing itself changed, such as a counter, does not outdate the earlier traces.
-        for guard in [guard for other in current for guard in other.guards]:
-            guard.refresh()
-        variant = Variant(program, guards, static)
-        variants = [variant, *self._variants.get(signature, ())][:MOST_VARIANTS]
-        remember(self._variants, signature, variants, MOST_SIGNATURES)
+        program = Program(self._function, call.structure, call.leaves, call.specs, False)
+        change = reach.change()
+        self._dropped = 0 if change is None else self._dropped + 1
+        if self._dropped == PATIENCE:
+            warnings.warn(f"jit: {program.name} is traced at every call: {change}", stacklevel=3)
+        if change is not None:
+            return Variant(program, None)
+        variant = Variant(program, reach.guards(program.arrays))
+        variants = [variant, *self._variants.get(call.signature, ())][:MOST_VARIANTS]
+        remember(self._variants, call.signature, variants, MOST_SIGNATURES)
         return variant
 
     def _add_shortcut(self, key: Any, variant: Variant, tensors: Sequence[Tensor]) -> None:
-        program = variant.program
+        program, guards = variant
         handles = [*tensors, *program.captured]
         arrays: list[Any] = [contents(x)[0] for x in handles]
-        if program.gradients_read or None in arrays or any(map(tape_state, handles)):
+        plain = None not in arrays and not any(map(tape_state, handles))
+        if guards is None or program.gradients_read or not plain:
             return
         pack = None
         if not program.effects and all(x is Tensor for x in program.results):
-            pack = (
-                Tensor if program.result_structure.is_leaf() else program.result_structure.unflatten
-            )
+            structure = program.result_structure
+            pack = Tensor if structure.is_leaf() else structure.unflatten
         plan = program.graph.plan(tuple([array.layout for array in arrays]))
-        remember(self._shortcuts, key, Shortcut(program, plan, variant.guards, pack), MOST_BINDINGS)
+        remember(self._shortcuts, key, Shortcut(program, plan, guards, pack), MOST_BINDINGS)
 
 
-def _thawed(leaf: Any) -> Any:
-    return leaf.value if isinstance(leaf, Static) else leaf
+def _positions(given: Any) -> tuple[int, ...]:
+    try:
+        listed = given if isinstance(given, (tuple, list, range)) else [given]
+        return tuple(map(operator.index, listed))
+    except TypeError:
+        raise TypeError(f"jit: static_argnums must be ints, got {given!r:.60}") from None
 
 
-def _checked(leaf: Any, spec: Spec | None, position: int) -> Tensor:
-    x = as_tensor(leaf)
-    if spec is None:
-        return x
-    if type(leaf) in (int, bool, float) and "biufc".index(x.dtype.kind) <= "biufc".index(
-        spec.dtype.kind
-    ):
-        x = x.astype(spec.dtype)
-    sizes = zip(spec.shape, x.shape)
-    if x.dtype is not spec.dtype:
-        raise TypeError(f"jit: input {position} has dtype {x.dtype}, which does not match {spec}")
-    if x.ndim != spec.ndim or any(type(want) is int and want != have for want, have in sizes):
-        raise ValueError(f"jit: input {position} has shape {x.shape}, which does not match {spec}")
-    return x
+def _listed(specs: Any) -> tuple[Any, ...]:
+    if specs is None:
+        return ()
+    if not all(isinstance(leaf, Spec) for leaf in trees.tree_leaves(specs)):
+        raise TypeError(f"jit: specs must hold rt.Spec and None, got {specs!r:.80}")
+    return tuple(specs) if isinstance(specs, (tuple, list)) else (specs,)
 
 
 def jit(f: Function, specs: Any = None, static_argnums: int | Sequence[int] = ()) -> Jit:
     """`f`, traced once and then run as fused, threaded loops, at any sizes.
 
     Tensors, NumPy arrays and floats in the arguments are run-time inputs. Anything else, and the
-    arguments at `static_argnums`, become part of the program, which is traced again when they change,
-    or when something that `f` reads from outside does. `specs` gives a `Spec`, a pytree of them or
-    None per argument; it fixes dtypes and sizes, and calls are checked against it.
+    arguments at `static_argnums`, become part of the program, which is traced again when they
+    change, or when something that `f` reads from outside does. `specs` gives a `Spec`, a pytree of
+    them or None per argument; it fixes dtypes and sizes, and calls are checked against it.
     """
     return Jit(f, specs, static_argnums)

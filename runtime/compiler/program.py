@@ -3,55 +3,34 @@
 from __future__ import annotations
 
 import copy
-import inspect
+import functools
+import operator
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..autodiff.leaves import node_behind
 from ..autodiff.tape import backward
-from ..core import trees
 from ..core.convert import as_tensor
 from ..core.devices import backend, checked_device
-from ..core.graph import current_trace, is_grad_enabled, no_grad
+from ..core.graph import is_grad_enabled, no_grad
 from ..core.layout import Spec, make_layout
 from ..core.sizes import Size, evaluate
-from ..core.tensor import Tensor, assign, contents, raw_grad, snapshot
+from ..core.tensor import Tensor, assign, contents, resolved, snapshot
 from . import drawing, listing
+from .arguments import fitted, flatten, leaf_names, parameters_of, static_key
 from .calls import call
 from .recorded import Recorded
-from .tracing import Trace, tape_state
+from .tracing import Entangled, Trace, are_linked, is_dead, tape_state
 
 Function = Callable[..., Any]
-
-
-def _is_weak(leaf: Any) -> bool:
-    return type(leaf) in (float, complex)
-
-
-def _parameter_names(f: Function, structure: Any) -> list[str]:
-    try:
-        names = list(inspect.signature(f).parameters.values())
-    except (TypeError, ValueError):
-        names = []
-    plain = [p.name for p in names if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    result = []
-    for _, first, *rest in structure.paths():
-        name = (
-            first
-            if isinstance(first, str)
-            else plain[first]
-            if first < len(plain)
-            else f"args[{first}]"
-        )
-        result.append(name + "".join(f"[{key!r}]" for key in rest))
-    return result
+Args, Kwargs = tuple[Any, ...], dict[str, Any]
 
 
 class Program:
-    """A traced function. Call it like the function, with tensors that fit the specs it was traced at."""
+    """A traced function. Call it like the function, with tensors that fit its specs."""
 
     def __init__(
         self,
@@ -63,52 +42,78 @@ class Program:
     ) -> None:
         """Trace `f` on (args, kwargs), given flat. A leaf without a spec is passed as it is."""
         self.name = getattr(f, "__name__", type(f).__name__)
-        self.structure, self.positions = (
-            structure,
-            [i for i, s in enumerate(specs) if s is not None],
-        )
+        self.structure, self.names = structure, leaf_names(parameters_of(f), structure)
+        self.specs = {i: spec for i, spec in enumerate(specs) if spec is not None}
+        self.static = {i: static_key(x) for i, x in enumerate(leaves) if i not in self.specs}
+        self.input_names = [self.names[i] for i in self.specs]
         self.expands: Callable[[str], bool] = lambda name: False
-        names, arguments = _parameter_names(f, structure), list(leaves)
-        self.input_names = [names[i] for i in self.positions]
         examples = {
-            i: None if isinstance(leaves[i], Spec) else as_tensor(leaves[i]) for i in self.positions
+            i: None if isinstance(leaves[i], Spec) else as_tensor(leaves[i]) for i in self.specs
         }
+        trace = Trace(keeps_composites)
+        try:
+            self._record(f, trace, list(leaves), examples)
+        except RuntimeError as error:
+            if trace.sweeps_tape and are_linked([each.original for each in trace.handles]):
+                raise Entangled(*error.args) from error
+            raise
+        finally:
+            trace.sizes.open = False
+            trace.forget()
+        for leaf in self.results:
+            if any(map(is_dead, flatten(list(getattr(leaf, "__dict__", {}).values()))[0])):
+                raise TypeError(
+                    f"{self.name} returned tensors inside a {type(leaf).__name__}; return them in "
+                    "tuples, named tuples, lists or dicts"
+                )
+
+    def _record(
+        self, f: Function, trace: Trace, leaves: list[Any], examples: dict[int, Tensor | None]
+    ) -> None:
         shapes = {i: None if x is None else x.shape for i, x in examples.items()}
-        with Trace(keeps_composites) as trace:
-            try:
-                for i, x in examples.items():
-                    spec: Any = specs[i]
-                    device = "cpu" if x is None else x.device
-                    stand_in = trace.symbolic(
-                        names[i], spec, shapes[i] or [None] * spec.ndim, device
-                    )
-                    node_behind(stand_in).weak = _is_weak(leaves[i])
-                    arguments[i] = trace.add_handle(stand_in, x)
-                args, kwargs = structure.unflatten(arguments)
-                results, self.result_structure = trees.tree_flatten(f(*args, **kwargs))
-                results = [as_tensor(x) if isinstance(x, np.ndarray) else x for x in results]
-                tensors = [x for x in results if isinstance(x, Tensor)]
-                inputs, outputs, self.effects = trace.finish(tensors)
-            finally:
-                trace.sizes.open = False
+        with trace:
+            for i, x in examples.items():
+                hints = shapes[i] or [None] * self.specs[i].ndim
+                device = "cpu" if x is None else x.device
+                stand_in = trace.symbolic(self.names[i], self.specs[i], hints, device)
+                node_behind(stand_in).weak = type(leaves[i]) in (float, complex)
+                leaves[i] = trace.add_handle(stand_in, x)
+            args, kwargs = self.structure.unflatten(leaves)
+            result = f(*args, **kwargs)
+            replaced = self._replaced(leaves, args, kwargs)
+            results, self.result_structure = flatten((result, replaced) if replaced else result)
+            results = [as_tensor(x) if isinstance(x, np.ndarray) else x for x in results]
+            tensors = [x for x in results if isinstance(x, Tensor)]
+            inputs, outputs, self.effects = trace.finish(tensors)
         self.graph = Recorded(inputs, outputs, trace.sizes)
         self.results = [Tensor if isinstance(x, Tensor) else x for x in results]
-        self.captured = [each.original for each in trace.handles[len(self.positions) :]]
+        self.replaces = bool(replaced)
+        self.returned = sum(isinstance(x, (Tensor, np.ndarray)) for x in flatten(result)[0])
+        self.captured: list[Any] = [each.original for each in trace.handles[len(examples) :]]
         self.gradients_read = dict(sorted(trace.gradients_read.items()))
-        handles = [*examples.values(), *self.captured]
-        self.tape = self._tape(handles) if trace.uses_tape else None
+        self.tape = _tape([*examples.values(), *self.captured]) if trace.uses_tape else None
+        self.sweeps_tape = trace.sweeps_tape
         self.arrays = _surviving(trace.watched)
-        trace.forget()
 
-    def _tape(self, handles: Sequence[Any]) -> Any:
-        return is_grad_enabled(), [tape_state(x) for x in handles]
+    def _replaced(self, leaves: list[Any], args: Args, kwargs: Kwargs) -> dict[Any, Any]:
+        """What the function stored in the lists and dicts among its arguments, by path."""
+        try:
+            after = self.structure.flatten_up_to((args, kwargs))
+        except ValueError:
+            raise TypeError(
+                f"{self.name} adds to or removes from a list or dict that it was given, which a "
+                "program cannot repeat; change a copy, and return that"
+            ) from None
+        return {
+            p: new for p, old, new in zip(self.structure.paths(), leaves, after) if new is not old
+        }
 
     def fits(self, tensors: Sequence[Tensor]) -> bool:
         """Whether tracing for these arguments would give this same program."""
         handles = [*tensors, *self.captured]
-        if self.tape is not None and self.tape != self._tape(handles):
+        if self.tape is not None and self.tape != _tape(map(resolved, handles)):
             return False
-        if any((raw_grad(handles[i]) is None) == had for i, had in self.gradients_read.items()):
+        if any((handles[i].grad is None) == had for i, had in self.gradients_read.items()):
             return False
         return self.graph.bind([x.shape for x in self.inputs(handles)]) is not None
 
@@ -122,70 +127,100 @@ class Program:
             return False
         return any(ids.count(ids[effect.handle]) > 1 for effect in self.effects)
 
-    def run(self, tensors: Sequence[Tensor]) -> Any:
+    def is_entangled(self, tensors: Sequence[Tensor]) -> bool:
+        """Whether a gradient that the program takes would also flow between its inputs."""
+        return self.sweeps_tape and are_linked([*tensors, *self.captured])
+
+    def _updated_arrays(self, args: Args, kwargs: Kwargs) -> dict[int, np.ndarray]:
+        """The NumPy arguments that the program updates, by handle."""
+        updated = [i for kind, i, _ in self.effects if kind == "assign" and i < len(self.specs)]
+        leaves = self.structure.flatten_up_to((args, kwargs)) if updated else []
+        given = [leaves[i] for i in self.specs] if updated else []
+        return {i: given[i] for i in updated if isinstance(given[i], np.ndarray)}
+
+    def writes(self, args: Args, kwargs: Kwargs) -> bool:
+        """Whether a call changes an argument that is no tensor."""
+        return self.replaces or bool(self._updated_arrays(args, kwargs))
+
+    def run(self, tensors: Sequence[Tensor], args: Args, kwargs: Kwargs) -> Any:
+        """Call the program on `tensors`, which were taken from these arguments and fit."""
         handles = [*tensors, *self.captured]
-        return self.deliver(handles, call(self.graph, self.inputs(handles)))
+        result = self.deliver(handles, call(self.graph, self.inputs(handles)))
+        for i, array in self._updated_arrays(args, kwargs).items():
+            array[...] = tensors[i]
+        if self.replaces:
+            result, replaced = result
+            for (*path, key), value in replaced.items():
+                functools.reduce(operator.getitem, path, (args, kwargs))[key] = value
+        return result
 
     def deliver(self, handles: list[Any], outputs: Sequence[Tensor]) -> Any:
-        """Apply the effects of a call, and return its result."""
+        """Apply the effects of a call to its handles, and return its result."""
         sizes = None
         if any(type(x) is Size for x in self.results):
             sizes = self.graph.bind([x.shape for x in self.inputs(handles)])
-        earlier = {i: snapshot(handles[i]) for kind, i, _ in self.effects if kind == "backward"}
+        roots, cotangents = [], []
         for kind, position, output in self.effects:
-            handle, value = handles[position], None if output is None else outputs[output]
+            if (
+                kind == "backward"
+                and output is not None
+                and tape_state(handles[position]) == "taped"
+            ):
+                roots.append(snapshot(handles[position]))
+                cotangents.append(outputs[output])
+        if roots:  # in one pass, since they may share a history
+            backward(roots, cotangents)
+        for kind, position, output in self.effects:
+            handle = handles[position]
+            value: Any = None if output is None else outputs[output]
             if kind == "grad":
                 handle.grad = value
-            elif kind == "backward":
-                if tape_state(earlier[position]) == "taped":
-                    backward(earlier[position], value)
-            elif tape_state(handle) == "leaf":
+            elif kind == "freeze":
+                handle.requires_grad_(False)
+            elif kind == "assign" and tape_state(handle) == "leaf":
                 with no_grad():
                     assign(handle, value)
-            else:
+            elif kind == "assign":
                 assign(handle, value)
         tensors = iter(outputs)
         leaves = [next(tensors) if x is Tensor else evaluate(x, sizes) for x in self.results]
         return self.result_structure.unflatten(leaves)
 
-    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+    def _tensors(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
+        """The inputs among these arguments; raises unless the program is right for them."""
         try:
             leaves = self.structure.flatten_up_to((args, kwargs))
         except ValueError as error:
             raise TypeError(f"{self.name} was traced with other arguments: {error}") from None
-        tensors = []
-        for name, node, position in zip(self.input_names, self.graph.inputs, self.positions):
-            leaf = leaves[position]
-            x = as_tensor(leaf)
-            x = (
-                x.astype(node.dtype)
-                if type(leaf) in (int, float) and node.dtype.kind in "fc"
-                else x
-            )
-            if x.dtype is not node.dtype or x.ndim != node.ndim:
-                raise TypeError(
-                    f"{self.name}: {name} is {x.shape} {x.dtype}, but was traced as {_public(node)}"
+        for i, key in self.static.items():
+            if static_key(leaves[i]) != key:
+                raise ValueError(
+                    f"{self.name}: {self.names[i]} is part of the program, and was not "
+                    f"{leaves[i]!r:.60} when it was traced; trace it with a Spec, or use rt.jit"
                 )
-            tensors.append(x)
-        return tensors
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        tensors = self._arguments(args, kwargs)
-        if current_trace() is None and (not self.fits(tensors) or self.updates_an_alias(tensors)):
+        sizes: dict[str, Any] = {}
+        tensors = [
+            fitted(leaves[i], spec, f"{self.name}: {self.names[i]}", sizes)
+            for i, spec in self.specs.items()
+        ]
+        if not self.fits(tensors) or self.updates_an_alias(tensors) or self.is_entangled(tensors):
             raise ValueError(
                 f"{self.name} depends on sizes, on which tensors require a gradient, or on their "
-                "being distinct, and this call differs from the trace; use rt.jit, which adapts"
+                "being independent, and this call differs from the trace; use rt.jit, which adapts"
             )
-        return self.run(tensors)
+        return tensors
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.run(self._tensors(args, kwargs), args, kwargs)
 
     @property
     def outputs(self) -> list[Spec]:
-        """The spec of each tensor in the result. A size that is unknown is None, or has its name."""
-        return [_public(node) for node in self.graph.outputs[: self.results.count(Tensor)]]
+        """The spec of each tensor in the result. An unknown size is None, or has its name."""
+        return [_public(node) for node in self.graph.outputs[: self.returned]]
 
     def decompose(self, keep: Collection[str] = (), only: Collection[str] = ()) -> Program:
-        """This program with its composites expanded: all but those in `keep`, or those in `only`."""
-        keep, only = ({names} if isinstance(names, str) else set(names) for names in (keep, only))
+        """This program with composites expanded: all but those in `keep`, or those in `only`."""
+        keep, only = _op_names(keep), _op_names(only)
         result, before = copy.copy(self), self.expands
         result.expands = lambda name: (
             before(name) or (name not in keep and (not only or name in only))
@@ -210,9 +245,9 @@ class Program:
             raise ValueError('source: the CPU runs precompiled loops; only "cuda" has source')
         return backend(device).source(self.graph, self.layouts())
 
-    def profile(self, *args: Any, **kwargs: Any) -> listing.Profile:
+    def profile(self, /, *args: Any, **kwargs: Any) -> listing.Profile:
         """Where the time of a call goes, step by step. It updates no tensor."""
-        inputs = self.inputs([*self._arguments(args, kwargs), *self.captured])
+        inputs = self.inputs([*self._tensors(args, kwargs), *self.captured])
         arrays: Any = tuple([contents(x)[0] for x in inputs])
         plan = self.graph.plan(tuple([array.layout for array in arrays]))
         runs = [plan.profile(arrays) for _ in range(3)]
@@ -244,6 +279,19 @@ class Program:
         return f"<Program {self.name} -> {self.outputs}>"
 
 
+def _tape(handles: Iterable[Any]) -> Any:
+    return is_grad_enabled(), [tape_state(x) for x in handles]
+
+
+def _op_names(given: Any) -> set[str]:
+    """Names from a name, an op, or a collection of those."""
+    listed = given if isinstance(given, Collection) and not isinstance(given, str) else [given]
+    names = [x if isinstance(x, str) else getattr(x, "name", None) for x in listed]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"decompose: expected names of ops, got {given!r:.60}")
+    return set(map(str, names))
+
+
 def _typical(size: Any) -> int:
     return size if type(size) is int else size.hint if size.hint is not None else 1200
 
@@ -270,14 +318,8 @@ def trace(f: Function, *specs: Any) -> Program:
 
     A tensor stands for its own spec; any other value is passed to `f` as it is.
     """
-    leaves, structure = trees.tree_flatten((specs, {}))
-    tensors = [as_tensor(x) if isinstance(x, (Tensor, np.ndarray)) else None for x in leaves]
-    given = [
-        Spec(tensor.shape, tensor.dtype)
-        if tensor is not None
-        else x
-        if isinstance(x, Spec)
-        else None
-        for x, tensor in zip(leaves, tensors)
-    ]
-    return Program(f, structure, leaves, given, keeps_composites=True)
+    if not callable(f):
+        raise TypeError(f"trace: expected a function, got {f!r:.60}")
+    leaves, structure = flatten((specs, {}))
+    given = [Spec(x.shape, x.dtype) if isinstance(x, (Tensor, np.ndarray)) else x for x in leaves]
+    return Program(f, structure, leaves, [x if isinstance(x, Spec) else None for x in given], True)

@@ -9,16 +9,22 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..autodiff.leaves import node_behind
-from ..core.graph import Node, Scope, is_grad_enabled
+from ..core.graph import Node, Scope, ancestors, is_grad_enabled
 from ..core.layout import Spec
 from ..core.sizes import Size, SizeTable
 from ..core.tensor import Tensor, alias, become_leaf, contents, placeholder, raw_grad, resolved
+
+MOST_OPS = 2_000_000
+
+
+class Entangled(RuntimeError):
+    """The function differentiates on the tape, and the tape outside links some of its inputs."""
 
 
 class Effect(NamedTuple):
     """What a call does to one of its handles, with an output of the program, or with None."""
 
-    kind: Literal["assign", "grad", "backward"]
+    kind: Literal["assign", "freeze", "grad", "backward"]
     handle: int
     output: int | None
 
@@ -43,6 +49,25 @@ def tape_state(x: Any) -> str:
     return "leaf" if node.leaf and node.taped else "taped" if node.taped else "live"
 
 
+def are_linked(handles: Sequence[Tensor | None]) -> bool:
+    """Whether one of these is another, or was computed from another, as far as the tape knows.
+
+    A trace takes them as independent, so a sweep of the tape inside it would miss that path.
+    """
+    nodes = [node_behind(x) for x in handles if x is not None and tape_state(x)]
+    if len(set(nodes)) < len(nodes):
+        return True
+    parents = [parent for node in nodes if node.taped and not node.leaf for parent in node.inputs]
+    oldest = min([node.serial for node in nodes], default=0)
+    return not set(nodes).isdisjoint(ancestors(parents, oldest, True))
+
+
+def is_dead(x: Any) -> bool:
+    """Whether this is a tensor of a trace that has ended."""
+    node = contents(x)[1] if isinstance(x, Tensor) else None
+    return node is not None and node.trace is not None and not node.trace.open
+
+
 class Trace(Scope):
     """The scope of `jit` and `trace`. The core calls back here when it meets an outside tensor."""
 
@@ -51,12 +76,22 @@ class Trace(Scope):
         self.keeps_composites = keeps_composites
         self.sizes = SizeTable()
         self.uses_tape = not is_grad_enabled()
+        self.sweeps_tape = False
+        self.length = 0
         self.handles: list[Handle] = []
         self.gradients_read: dict[int, bool] = {}  # by handle: whether there was one
         self.watched: list[np.ndarray] = []
         self._names: dict[str, Size] = {}
         self._positions: dict[int, int] = {}  # of handles, by id of the original or the stand-in
         self._gradients: dict[int, tuple[Tensor, Tensor | None]] = {}
+
+    def count_op(self) -> None:
+        self.length += 1
+        if self.length > MOST_OPS:
+            raise RuntimeError(
+                f"a program has at most {MOST_OPS:,} ops, and a Python loop is unrolled when it is "
+                "traced; compile the loop's body, and call that in the loop"
+            )
 
     def symbolic(self, name: str, spec: Spec, hints: Sequence[Any], device: str) -> Tensor:
         """A placeholder for an argument. `hints` are its sizes in this call, or None each."""
@@ -127,8 +162,12 @@ class Trace(Scope):
             self.uses_tape = True
 
         for position, each in enumerate(self.handles):
-            if node_behind(each.stand_in) is not each.first:
+            node = node_behind(each.stand_in)
+            marked = node.leaf and node.inputs[0] is each.first and not each.first.live
+            if node is not each.first and not marked:  # `requires_grad_()` alone changes no value
                 add("assign", position, each.stand_in)
+            if each.first.leaf and not node.taped:
+                add("freeze", position, None)
             if each.leaf is not None and id(each.leaf) in self._gradients:
                 add("backward", position, self._gradients[id(each.leaf)][1])
             if id(each.stand_in) in self._gradients:
@@ -144,5 +183,5 @@ class Trace(Scope):
         return inputs, outputs, effects
 
     def forget(self) -> None:
-        """Let go of the handles: nodes refer to this scope, and must not keep the arguments alive."""
-        self.handles, self._gradients, self._positions = [], {}, {}
+        """Let go of the handles: nodes refer to this scope, and must not keep arguments alive."""
+        self.handles, self._gradients, self._positions, self.watched = [], {}, {}, []

@@ -23,6 +23,9 @@ cdef extern from * nogil:
     """
     void* state_storage[4]
 
+cdef enum:
+    DEEPEST_NESTING = 64
+
 cdef int64_t last_serial = 0
 
 
@@ -39,6 +42,7 @@ cdef class Scope:
     def __enter__(self):
         global last_serial
         cdef State* state = thread_state()
+        check_depth()
         last_serial += 1
         self.serial, self.open, self.parent, self.leaves = last_serial, True, current_scope(), []
         self.outer_trace = state.trace
@@ -60,6 +64,18 @@ cdef class Scope:
             handle = node.owner()
             if handle is not None:
                 handle._outlive(node)
+
+
+cdef int check_depth() except -1:
+    cdef Scope scope = current_scope()
+    cdef int depth = 0
+    while scope.parent is not None:
+        scope, depth = scope.parent, depth + 1
+    if depth >= DEEPEST_NESTING:
+        raise RuntimeError(
+            f"at most {DEEPEST_NESTING} transforms can be nested; for high orders, use rt.jet"
+        )
+    return 0
 
 
 cdef Scope ROOT = Scope()
@@ -255,6 +271,8 @@ cpdef list ancestors(roots, int64_t oldest=0, bint live_only=False):
 
 def is_grad_enabled():
     """Whether ops on this thread are recorded on the tape."""
+    if thread_state().trace != NULL:
+        (<object>thread_state().trace).uses_tape = True
     return not thread_state().no_grad
 
 

@@ -106,6 +106,8 @@ cdef object record_traced(Record op, tuple tensors, dict attrs, tuple specs, obj
     cdef Node node
     cdef Spec spec
     cdef bint on_cpu = True
+    if thread_state().trace != NULL:
+        (<object>thread_state().trace).count_op()
     for tensor in tensors:
         node, spec = tensor.node, tensor.spec()
         if tensor.array is not None:

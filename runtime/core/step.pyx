@@ -4,6 +4,7 @@ Eager ops and compiled programs run the same steps. An *axis* of a nest is a tup
 then one stride in bytes per operand, inputs before outputs.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 
@@ -45,6 +46,7 @@ cdef class Step:
             return self.run_from_python(data)
         with single_threaded_blas:
             self.run_from_python(data)
+            PyErr_CheckSignals()  # or Ctrl-C would strike in the code that lifts the limit
         return 0
 
     def execute_at(self, addresses):

@@ -1,0 +1,15 @@
+from typing import Any
+
+from .guards import Guard
+from .program import Program
+
+def is_input(leaf: Any) -> bool: ...
+
+class Shortcut:
+    def __init__(self, program: Program, plan: Any, guards: list[Guard], pack: Any) -> None: ...
+
+class Entry:
+    program: Program | None
+    _shortcuts: dict[Any, Shortcut]
+    _static: tuple[int, ...]
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
