@@ -41,6 +41,7 @@ ROWS_AT_ONCE = 24
 SETTLE_SECONDS = 0.03  # lets the last library's threads stop spinning
 FAR_BEHIND = 4  # a peer that is this much slower than the best in one round runs no more rounds
 LOWEST_RATIO = 0.8
+LARGE_BYTES = 8_000_000
 BLAS_BOUND = re.compile(r"^(a @ a|inner|tensordot|addmm)")
 
 
@@ -61,14 +62,14 @@ class Result:
         return not self.row.compiled and self.ours > 1.1 * self.peers.get("numpy", math.inf) + 1e-6
 
     def share_of_limit(self) -> str:
-        """For a large row that takes less than twice what memory or BLAS alone would."""
-        if self.row.size < max(SHAPES):
+        """For a large row that takes about as long as memory or BLAS alone would."""
+        if self.moved < LARGE_BYTES:
             return ""
         name, limit = "memory", copy_seconds(1 << self.moved.bit_length()) * self.moved
         if BLAS_BOUND.match(self.row.job):
             products = (2 if self.row.compiled else 3) if self.row.gradient else 1
             name, limit = "BLAS", products * product_seconds(self.row.side, self.row.dtype)
-        return f"{limit / self.ours:.2f} of {name}" if 0.5 < limit / self.ours < 4 else ""
+        return f"{limit / self.ours:.2f} of {name}" if 0.5 < limit / self.ours < 2 else ""
 
     def __str__(self) -> str:
         best = min(self.peers, key=self.peers.__getitem__)
@@ -124,10 +125,10 @@ def libraries_of(row: Row) -> list[str]:
 class Race:
     """A worker process for each library. `known` holds peers' times from earlier runs."""
 
-    def __init__(self, known: dict[str, float], verbose: bool) -> None:
+    def __init__(self, peers: list[str], known: dict[str, float], verbose: bool) -> None:
         spawn = multiprocessing.get_context("spawn")
         self.pool = functools.cache(lambda name: ProcessPoolExecutor(1, spawn))
-        self.known, self.verbose = known, verbose
+        self.peers, self.known, self.verbose = peers, known, verbose
         self.faults: list[str] = []
 
     def ask(self, name: str, job: Callable[..., Any], *args: Any) -> Any:
@@ -146,7 +147,7 @@ class Race:
                     digests[row] = outcome[0]
                     ready.setdefault(name, []).append(Result(row, outcome[1]))
         results = {result.row: result for each in ready.values() for result in each}
-        for name in ("numpy", "torch", "jax", "jax.jit"):
+        for name in self.peers:
             theirs = [row for row in results if name in libraries_of(row)]
             wanted = {row: digests[row] for row in theirs if f"{name} {row.job}" not in self.known}
             for row, outcome in (self.ask(name, prepare, name, wanted) if wanted else {}).items():
@@ -217,6 +218,7 @@ def main() -> int:
     parser.add_argument("patterns", nargs="*", help="regular expressions that a row must all match")
     parser.add_argument("--sample", type=float, default=math.inf, metavar="SECONDS")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--peers", default="numpy,torch,jax,jax.jit")
     parser.add_argument("--cache", type=Path, help="a file in which peers' times are kept")
     parser.add_argument("--show", type=int, default=40, help="how many of the worst rows to list")
     parser.add_argument("--verbose", action="store_true", help="tell what peers cannot run")
@@ -226,7 +228,8 @@ def main() -> int:
     rows = [r for r in rows if all(re.search(p, f"{r.case.group} {r}") for p in args.patterns)]
     random.Random(args.seed).shuffle(rows)
     cached = args.cache is not None and args.cache.exists()
-    race = Race(json.loads(args.cache.read_text()) if cached else {}, args.verbose)
+    known = json.loads(args.cache.read_text()) if cached else {}
+    race = Race(args.peers.split(","), known, args.verbose)
     results: list[Result] = []
     for start in range(0, len(rows), ROWS_AT_ONCE):
         results += race.run(rows[start : start + ROWS_AT_ONCE])
