@@ -98,7 +98,7 @@ def draw(path, x, t, learned, truth):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=4000, help="steps of L-BFGS")
+    parser.add_argument("--steps", type=int, default=3000, help="steps of L-BFGS")
     parser.add_argument("--points", type=int, default=10_000, help="interior points")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--picture", default="burgers.png", help="where the picture goes")
