@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..autodiff.replay import replay
@@ -20,6 +22,18 @@ from .simplify import primitive_order, simplify
 from .tasks import Operand, Task
 
 MOST_BINDINGS = 64
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The passes make many objects and leave no cycles; searching those may double their time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 def remember(cache: dict[Any, Any], key: Any, value: Any, limit: int) -> Any:
@@ -78,10 +92,11 @@ class Recorded:
         plan = self._plans.get(layouts)
         if plan is None:
             device = next((x.device for x in layouts if x.device != "cpu"), self.device)
-            if device == "cpu":
-                plan = schedule(*self.tasks(layouts), len(layouts))
-            else:
-                plan = backend(device).schedule(self, layouts)
+            with _collector_paused():
+                if device == "cpu":
+                    plan = schedule(*self.tasks(layouts), len(layouts))
+                else:
+                    plan = backend(device).schedule(self, layouts)
             remember(self._plans, layouts, plan, MOST_BINDINGS)
         return plan
 
