@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 from ..core.layout import contiguous_strides
@@ -15,8 +16,8 @@ from ..core.plans import CASTS
 from ..plugin.registry import ops
 from .tasks import Buffer, Ref, Task
 
-CACHE_BYTES = 640 * 1024  # what a block of products may fill of L2
-PLAIN_BYTES = 192 * 1024  # blocks without products gain little from being large
+CACHE_BYTES = 900 * 1024  # what a block of products may fill of L2
+PLAIN_BYTES = 384 * 1024  # blocks without products gain little from being large
 VECTOR_ROWS = 64  # four of the widest vectors, which is what a tile of a product spans
 WIDEST = 256  # elements to a row, up to which rows can be innermost
 
@@ -25,8 +26,9 @@ def _has_products(tasks: list[Task]) -> bool:
     return any(task.kind == "contract" for task in tasks)
 
 
-def wants_rows_innermost(tasks: list[Task], rows: int) -> bool:
+def wants_rows_innermost(tasks: list[Task]) -> bool:
     """Rows make the long, vectorised axis, unless another axis already is one."""
+    rows = tasks[0].dims[tasks[0].row]
     shapes: Counter[tuple[int, int]] = Counter()
     for task in tasks:
         for ref in task.outputs if task.kind == "contract" else task.inputs + task.outputs:
@@ -39,14 +41,15 @@ def wants_rows_innermost(tasks: list[Task], rows: int) -> bool:
     return width <= 128 if _has_products(tasks) else run < 32 and rows >= 2 * VECTOR_ROWS
 
 
-def with_transposes(tasks: list[Task]) -> list[Task]:
-    """The tasks, each reading from a copy what lies outside the region with its rows far apart."""
+def with_transposes(tasks: list[Task], own: Container[Buffer]) -> list[Task]:
+    """The tasks, each reading from a copy what is not the region's own, if its rows lie apart."""
     members, result = set(tasks), []
     copies: dict[Any, Task] = {}
     for task in tasks:
         for position, ref in enumerate(task.inputs):
             buffer, row_stride = ref.buffer, ref.strides[task.row]
-            if buffer.writer in members or row_stride in (0, 1) or buffer is task.base:
+            inside = buffer.writer in members or buffer.storage in own
+            if inside or row_stride in (0, 1) or buffer is task.base:
                 continue
             axes = [axis for axis, step in enumerate(ref.strides) if step]
             axes.sort(key=lambda axis: -abs(ref.strides[axis]))
@@ -55,11 +58,13 @@ def with_transposes(tasks: list[Task]) -> list[Task]:
             if key not in copies:
                 copy = copies[key] = _copy(Ref(buffer, ref.offset, steps), dims)
                 copy.row, copy.position = axes.index(task.row), task.position
+                copy.region, copy.stage = task.region, task.stage
                 result.append(copy)
             (target,) = copies[key].outputs
             strides = dict(zip(axes, target.strides))
-            own = tuple([strides.get(axis, 0) for axis in range(len(task.dims))])
-            task.inputs[position] = Ref(target.buffer, 0, own)
+            steps = tuple([strides.get(axis, 0) for axis in range(len(task.dims))])
+            task.inputs[position] = Ref(target.buffer, 0, steps)
+            buffer.readers.remove(task)
             target.buffer.readers.append(task)
         result.append(task)
     return result

@@ -17,6 +17,7 @@ from ..plugin.registry import ops
 from .block_shapes import block_height
 from .fusion import Group, buffers_of
 from .placement import padded, place
+from .regions import row_buffers
 from .steps import Address, Launch, Located, launcher
 from .tasks import Buffer, Ref, Task
 
@@ -35,88 +36,96 @@ class Region(NamedTuple):
     last: list[Launch]  # for a last block with fewer rows
 
 
-def _private(groups: list[Group]) -> dict[Buffer, int]:
-    """The buffers that nothing outside these groups touches, with the stride of their rows."""
-    members = {task for group in groups for task in group.tasks}
-    found, shared = {}, set()
-    for group in groups:
-        for ref in group.outputs:
-            buffer, stride = ref.buffer, ref.strides[group.tasks[0].row]
-            found[buffer.storage] = stride
-            inside = members.issuperset(buffer.readers) and buffer.storage.writer in members
-            if buffer.is_output or not inside or not stride:
-                shared.add(buffer.storage)
-    return {buffer: stride for buffer, stride in found.items() if buffer not in shared}
+def _sums_rows(group: Group) -> bool:
+    return not group.outputs[0].strides[group.tasks[0].row]
 
 
-def _lanes(blocks: int, lane_bytes: int, work: int) -> int:
+def _lanes(blocks: int, groups: list[Group]) -> int:
     """As many as clearing and adding them up allows, and enough to keep each one's sum short."""
+    totals = [group.outputs[0].buffer for group in groups if _sums_rows(group)]
+    lane_bytes = sum([total.size * total.dtype.itemsize for total in totals])
     if not lane_bytes:
         return min(blocks, max(64, blocks // 256))
-    wanted = max(min(work // (700 * lane_bytes), blocks // 2, 64), 4, math.isqrt(blocks))
+    work = sum([group.tasks[0].volume * (len(group.tasks) + len(group.inputs)) for group in groups])
+    wanted = max(min(work // (2000 * lane_bytes), blocks // 2, 64), 4, math.isqrt(blocks))
     return 1 << max(min(wanted, blocks, LANE_BYTES // lane_bytes), min(blocks, 2)).bit_length() - 1
 
 
-class Blocking:
-    def __init__(self, groups: list[Group], rows: int, innermost: bool) -> None:
-        self.groups, self.rows, self.innermost = groups, rows, innermost
-        self.private = _private(groups)
-        used = [buffers_of(group) for group in groups]
-        _, live = place(used, {b: b.size // rows * b.dtype.itemsize for b in self.private})
-        self.height = block_height([group.tasks[0] for group in groups], live, innermost)
-        sizes = {b: padded(b.size // rows * self.height * b.dtype.itemsize) for b in self.private}
-        self.offsets, self.scratch = place(used, sizes)
-        totals = [g.outputs[0].buffer for g in groups if not g.outputs[0].strides[g.tasks[0].row]]
-        lane_bytes = sum(total.size * total.dtype.itemsize for total in totals)
-        work = sum([group.tasks[0].volume * (len(group.tasks) + len(group.inputs)) for group in groups])
-        self.lanes = _lanes(-(-rows // self.height), lane_bytes, work // 3)
-        self.start: list[Launch] = []
-        self.after: list[Launch] = []
+def _in_lanes(task: Task, lanes: int) -> tuple[Located, Launch, Launch]:
+    """Where a lane adds up its share of the task's result, what clears it, and what joins them."""
+    (total,), name = task.outputs, task.op.name
+    dtype, size = total.buffer.dtype, total.buffer.size
+    kernel = task.op.kernel if task.kind == "reduce" else ops.sum.kernel
+    pitch = padded(size * dtype.itemsize) // dtype.itemsize
+    shares = Buffer(dtype, lanes * pitch)
+    identity = Address(Buffer(dtype, 1, from_scalar(kernel.identity(dtype), dtype)), 0)
+    share = Address(shares, 0, 0, pitch * dtype.itemsize)
+    start = Launch(copy_step(name, dtype, (size,), (0,), (1,)), [identity, share], "lanes")
+    axes = nest((lanes, size), [(pitch, 1), (0, 1)], [dtype.itemsize] * 2)
+    operands = [Address(shares, 0), Address(total.buffer.storage, 0)]
+    return Located(share, total.strides), start, Launch(kernel.step(name, dtype, axes), operands, "lanes")
 
-    def locate(self, ref: Ref, row: int) -> Located:
+
+def _fitting_height(groups: list[Group], innermost: bool) -> int:
+    tasks = [group.tasks[0] for group in groups]
+    rows = tasks[0].dims[tasks[0].row]
+    own = row_buffers([task for group in groups for task in group.tasks])
+    row_bytes = {buffer: buffer.size // rows * buffer.dtype.itemsize for buffer in own}
+    _, live = place([buffers_of(group) for group in groups], row_bytes)
+    return block_height(tasks, live, innermost)
+
+
+class Blocking:
+    """The stages of one region. What passes between them is stored block after block."""
+
+    def __init__(self, stages: list[list[Group]], rows: int, innermost: bool) -> None:
+        self.rows, self.innermost = rows, innermost
+        self.height = min([_fitting_height(groups, innermost) for groups in stages])
+        self.blocks = -(-rows // self.height)
+        self.own = row_buffers([t for groups in stages for group in groups for t in group.tasks])
+        self.stored: dict[Buffer, Buffer] = {}
+
+    def block_bytes(self, buffer: Buffer) -> int:
+        return padded(buffer.size // self.rows * self.height * buffer.dtype.itemsize)
+
+    def locate(self, ref: Ref, row: int, offsets: dict[Buffer, int]) -> Located:
+        """`offsets` has the buffers that lie in scratch memory."""
         buffer, itemsize = ref.buffer.storage, ref.buffer.dtype.itemsize
-        if buffer not in self.private:
+        if buffer not in (self.own if self.innermost else offsets):
             per_block = ref.strides[row] * self.height * itemsize
             return Located(Address(buffer, ref.offset * itemsize, per_block), ref.strides)
         # The buffer is (before, rows, after) with `after` elements to a row.
-        after, height = self.private[buffer], self.height
+        after, height = self.own[buffer], self.height
         plane, unit = after * self.rows, height if self.innermost else 1
         strides = [s // plane * after * height if s % plane == 0 else s * unit for s in ref.strides]
         strides[row] = 1 if self.innermost else after
-        offset = ref.offset // plane * after * height + ref.offset % plane * unit
-        return Located(Address(SCRATCH, self.offsets[buffer] + offset * itemsize), tuple(strides))
+        offset = (ref.offset // plane * after * height + ref.offset % plane * unit) * itemsize
+        if buffer in offsets:
+            return Located(Address(SCRATCH, offsets[buffer] + offset), tuple(strides))
+        pitch = self.block_bytes(buffer)
+        stored = self.stored.setdefault(buffer, Buffer(uint8, self.blocks * pitch))
+        return Located(Address(stored, offset, pitch), tuple(strides))
 
-    def in_lanes(self, task: Task, label: str) -> Located:
-        """Where a lane adds up its share of the task's result; sets up the start and the end."""
-        (total,) = task.outputs
-        dtype, size = total.buffer.dtype, total.buffer.size
-        kernel = task.op.kernel if task.kind == "reduce" else ops.sum.kernel
-        pitch = padded(size * dtype.itemsize) // dtype.itemsize
-        lanes = Buffer(dtype, self.lanes * pitch)
-        identity = Buffer(dtype, 1, from_scalar(kernel.identity(dtype), dtype))
-        lane = Address(lanes, 0, 0, pitch * dtype.itemsize)
-        fill = copy_step(task.op.name, dtype, (size,), (0,), (1,))
-        self.start.append(Launch(fill, [Address(identity, 0), lane], label))
-        axes = nest((self.lanes, size), [(pitch, 1), (0, 1)], [dtype.itemsize] * 2)
-        operands = [Address(lanes, 0), Address(total.buffer.storage, 0)]
-        self.after.append(Launch(kernel.step(task.op.name, dtype, axes), operands, label))
-        return Located(lane, total.strides)
-
-    def launches(self) -> list[Launch]:
-        full: list[Launch] = []
-        last: list[Launch] = []
-        for group in self.groups:
+    def launches(self, groups: list[Group]) -> list[Launch]:
+        """A stage as one launch, and after it those that add up its lanes."""
+        private = row_buffers([task for group in groups for task in group.tasks])
+        sizes = {buffer: self.block_bytes(buffer) for buffer in private}
+        offsets, scratch = place([buffers_of(group) for group in groups], sizes)
+        lanes = _lanes(self.blocks, groups)
+        region, after = Region(self.rows, self.height, lanes, scratch, [], [], []), []
+        for group in groups:
             task = group.tasks[0]
-            operands = [self.locate(ref, task.row) for ref in group.inputs + group.outputs]
-            over_rows = not group.outputs[0].strides[task.row] and self.height < self.rows
-            if over_rows:
-                operands[-1] = self.in_lanes(task, "lanes")
-            launch = launcher(group, operands, over_rows)
-            for height, launches in ((self.height, full), (self.rows % self.height, last)):
-                if height:
-                    launches += launch((*task.dims[: task.row], height, *task.dims[task.row + 1 :]))
-        region = Region(self.rows, self.height, self.lanes, self.scratch, self.start, full, last)
-        operands = [
-            x for each in self.start + full for x in each.operands if x.buffer is not SCRATCH
-        ]
-        return [Launch(region, operands, "blocks"), *self.after]
+            operands = [self.locate(ref, task.row, offsets) for ref in group.inputs + group.outputs]
+            in_lanes = _sums_rows(group) and self.blocks > 1
+            if in_lanes:
+                operands[-1], start, end = _in_lanes(task, lanes)
+                region.start.append(start)
+                after.append(end)
+            launch = launcher(group, operands, in_lanes)
+            before, behind = task.dims[: task.row], task.dims[task.row + 1 :]
+            region.full.extend(launch((*before, self.height, *behind)))
+            if self.rows % self.height:
+                region.last.extend(launch((*before, self.rows % self.height, *behind)))
+        operands_used = [x for each in region.start + region.full for x in each.operands]
+        whole = [x for x in operands_used if x.buffer is not SCRATCH]
+        return [Launch(region, whole, "blocks"), *after]

@@ -24,6 +24,7 @@ class Section(NamedTuple):
 
     tasks: list[Task]
     rows: int
+    region: int | None
 
 
 def row_stride(ref: Ref, dims: Ints, row: int) -> int:
@@ -129,6 +130,28 @@ def same_rows(before: Task, ref: Ref | None, task: Task) -> bool:
     return stride > 0 and row_stride(ref, task.dims, task.row) == stride
 
 
+def row_buffers(tasks: list[Task]) -> dict[Buffer, int]:
+    """The buffers that only these tasks touch, and only row by row, with their rows' stride."""
+    members, found, shared = set(tasks), {}, set()
+    for task in tasks:
+        for ref in task.outputs:
+            buffer, storage = ref.buffer, ref.buffer.storage
+            stride = found[storage] = ref.strides[task.row]
+            if buffer.is_output or not stride or storage.writer not in members:
+                shared.add(storage)
+            for reader in buffer.readers:
+                if reader not in members or (
+                    reader.stage != task.stage and not _reads_same_rows(task, buffer, reader)
+                ):
+                    shared.add(storage)
+    return {buffer: stride for buffer, stride in found.items() if buffer not in shared}
+
+
+def _reads_same_rows(writer: Task, buffer: Buffer, reader: Task) -> bool:
+    reads = [ref for ref in reader.inputs if ref.buffer is buffer]
+    return all(same_rows(writer, ref, reader) for ref in reads or [None])
+
+
 def _assign_stages(tasks: list[Task]) -> None:
     users: dict[Task, list[tuple[Task, bool]]] = {task: [] for task in tasks}
     for task in tasks:
@@ -175,6 +198,6 @@ def sections(tasks: list[Task]) -> list[Section]:
     for task in tasks:
         key = (task.stage, -1 if task.region is None else task.region)
         if key not in found:
-            found[key] = Section([], 0 if task.region is None else task.dims[task.row])
+            found[key] = Section([], 0 if task.region is None else task.dims[task.row], task.region)
         found[key].tasks.append(task)
     return [found[key] for key in sorted(found)]

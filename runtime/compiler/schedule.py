@@ -13,7 +13,8 @@ from .blocks import SCRATCH, Blocking, Region
 from .fusion import Group, fuse
 from .machine import Blocks, EagerCall, Executable, Steps
 from .placement import last_uses, padded, place
-from .regions import sections
+from .recomputing import recomputed
+from .regions import row_buffers, sections
 from .steps import Address, Launch, Located, describe, launcher
 from .tasks import Buffer, Operand, Ref, Task, unlink
 
@@ -113,23 +114,45 @@ def _runnable(launch: Launch, memory: _Memory) -> tuple[Any, list[Any], str]:
     return memory.resolved([launch])[0]
 
 
-def schedule(tasks: list[Task], outputs: Sequence[Operand], inputs: int) -> Executable:
+def _launches(tasks: list[Task]) -> tuple[list[Launch], list[str]]:
+    """What runs the tasks, and a line of summary for each section."""
+    found = sections(tasks)
+    regions: dict[int | None, list[Task]] = {}
+    for section in found:
+        regions.setdefault(section.region, []).extend(section.tasks)
+    transposed = {
+        region: row_buffers(members)
+        for region, members in regions.items()
+        if region is not None and wants_rows_innermost(members)
+    }
+    grouped = recomputed(
+        [
+            fuse(with_transposes(own, transposed[region]) if region in transposed else own)
+            for own, _, region in found
+        ]
+    )
     launches: list[Launch] = []
-    scheduled: list[Task] = []
+    blockings: dict[int | None, Blocking] = {}
     lines = []
-    for section in sections(tasks):
-        innermost = bool(section.rows) and wants_rows_innermost(section.tasks, section.rows)
-        members = with_transposes(section.tasks) if innermost else section.tasks
-        groups = fuse(members)
-        scheduled += members
-        if section.rows and len(groups) > 1:
-            blocking = Blocking(groups, section.rows, innermost)
-            launches += blocking.launches()
-            blocks = f"{section.rows} rows in blocks of {blocking.height}"
-            lines.append(f"{blocks}, {blocking.scratch // 1024} KiB each: {_summary(groups)}")
-        else:
+    for (_, rows, region), groups in zip(found, grouped):
+        if not rows or len(groups) <= (0 if region in transposed else 1):
             launches += [launch for group in groups for launch in _whole(group)]
-            lines.append(f"whole tensors: {_summary(groups)}")
+            lines += [f"whole tensors: {_summary(groups)}"] * bool(groups)
+            continue
+        if region not in transposed or region not in blockings:
+            stages = [groups]
+            if region in transposed:
+                stages = [each for s, each in zip(found, grouped) if s.region == region and each]
+            blockings[region] = Blocking(stages, rows, region in transposed)
+        launches += (stage := blockings[region].launches(groups))
+        blocks = f"{rows} rows in blocks of {stage[0].step.height}"
+        lines.append(f"{blocks}, {stage[0].step.scratch // 1024} KiB each: {_summary(groups)}")
+    unlink([task for groups in grouped for group in groups for task in group.tasks])
+    return launches, lines
+
+
+def schedule(tasks: list[Task], outputs: Sequence[Operand], inputs: int) -> Executable:
+    launches, lines = _launches(tasks)
     memory = _Memory(launches, outputs, inputs)
     steps, allocations, releases = [], [], []
     for launch, used, ending in zip(launches, memory.used, last_uses(memory.used)):
@@ -137,7 +160,6 @@ def schedule(tasks: list[Task], outputs: Sequence[Operand], inputs: int) -> Exec
         allocations.append(memory.new(used))
         releases.append([memory.slots[buffer] for buffer in ending if memory.is_own(buffer)])
     allocations.append(memory.new(memory.used[-1]))  # empty results, which no task writes
-    unlink(scheduled)
     return Executable(
         Steps(steps),
         allocations,
