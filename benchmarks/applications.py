@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from libraries import Function, Library
 from workloads import (
     POISSON,
@@ -154,15 +153,21 @@ WORKLOADS = [
         {name: with_boundary(residual) for name, residual in BURGERS.items()},
     ),
     program(
-        "force-field", force_field, 3, joined(uniform(ATOMS, ATOMS, (16,)), weights_of([16, 32, 32, 1]))
+        "force-field",
+        force_field,
+        3,
+        joined(uniform(ATOMS, ATOMS, (16,)), weights_of([16, 32, 32, 1])),
     ),
     program("mixture", mixture, 1, uniform((20_000, 5), (8, 5), (8, 5), (8,), dtype="float64")),
     program("stencil", stencil, 1, uniform((500, 500), (512, 512))),
     program(
-        "classifier", classifier, 2, joined(uniform((2048, 64), (2048, 10)), weights_of([64, 128, 128, 10]))
+        "classifier",
+        classifier,
+        2,
+        joined(uniform((2048, 64), (2048, 10)), weights_of([64, 128, 128, 10])),
     ),
     program("neural-ode", neural_ode, 1, network_inputs([4, 32, 4], 1000)),
     program("attention", attention, 1, uniform((64, 50, 32), *[(32, 32)] * 3)),
     program("gravity", gravity, 1, uniform((700,), (700, 3), dtype="float64")),
     program("peaks", peaks, 2, uniform((2000,), (2000,), (6,), (6,), (6,), dtype="float64")),
-]  # fmt: skip
+]

@@ -1,6 +1,7 @@
 """What the compiler finds in a program, and what it must leave alone."""
 
 import gc
+import itertools
 import re
 
 import numpy as np
@@ -19,7 +20,7 @@ def problem(widths, *rows):
     rng = np.random.default_rng(0)
     weights = [
         (rt.asarray(rng.normal(size=(m, n)) / m**0.5), rt.asarray(rng.normal(size=n)))
-        for m, n in zip(widths, widths[1:])
+        for m, n in itertools.pairwise(widths)
     ]
     return weights, rt.asarray(rng.uniform(-1, 1, (*rows, widths[0])))
 

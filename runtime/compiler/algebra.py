@@ -2,7 +2,7 @@
 
 Nested derivatives reach the same quantity by different routes, since mixed partials commute. Often
 one route has an extra factor per row, the cotangent of the loss. Here the second route reuses the
-first, also through matrix products. Only what is known to exist is reused; all else stays as written.
+first, also through matrix products. Only what exists already is reused; all else stays as written.
 """
 
 from __future__ import annotations

@@ -53,7 +53,9 @@ def with_transposes(tasks: list[Task], own: Container[Buffer]) -> list[Task]:
                 continue
             axes = [axis for axis, step in enumerate(ref.strides) if step]
             axes.sort(key=lambda axis: -abs(ref.strides[axis]))
-            dims, steps = (tuple([each[axis] for axis in axes]) for each in (task.dims, ref.strides))
+            dims, steps = (
+                tuple([each[axis] for axis in axes]) for each in (task.dims, ref.strides)
+            )
             key = (buffer, ref.offset, dims, steps, axes.index(task.row))
             if key not in copies:
                 copy = copies[key] = _copy(Ref(buffer, ref.offset, steps), dims)
@@ -73,7 +75,9 @@ def with_transposes(tasks: list[Task], own: Container[Buffer]) -> list[Task]:
 def _copy(source: Ref, dims: tuple[int, ...]) -> Task:
     dtype = source.buffer.dtype
     target = Ref(Buffer(dtype, math.prod(dims)), 0, contiguous_strides(dims))
-    task = target.buffer.writer = Task("map", ops.copy, {}, dims, [source], [target], CASTS[dtype, dtype])
+    task = target.buffer.writer = Task(
+        "map", ops.copy, {}, dims, [source], [target], CASTS[dtype, dtype]
+    )
     source.buffer.readers.append(task)
     return task
 

@@ -63,7 +63,11 @@ def _in_lanes(task: Task, lanes: int) -> tuple[Located, Launch, Launch]:
     start = Launch(copy_step(name, dtype, (size,), (0,), (1,)), [identity, share], "lanes")
     axes = nest((lanes, size), [(pitch, 1), (0, 1)], [dtype.itemsize] * 2)
     operands = [Address(shares, 0), Address(total.buffer.storage, 0)]
-    return Located(share, total.strides), start, Launch(kernel.step(name, dtype, axes), operands, "lanes")
+    return (
+        Located(share, total.strides),
+        start,
+        Launch(kernel.step(name, dtype, axes), operands, "lanes"),
+    )
 
 
 def _fitting_height(groups: list[Group], innermost: bool) -> int:

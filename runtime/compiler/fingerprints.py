@@ -1,8 +1,8 @@
 """Recognising that two polynomials are multiples of each other, however they were written.
 
-A fingerprint is the polynomial's value at a fixed random point, modulo a large prime, divided by its
-weight, which is the sum of the sizes of its coefficients. Different polynomials of degree d agree with
-a chance of d in 2**89. Terms that cancel still weigh, so a + (b - b), which may be NaN, is not a.
+A fingerprint is the polynomial's value at a fixed random point, modulo a large prime, divided by
+its weight: the sum of the sizes of its coefficients. Different polynomials of degree d agree with a
+chance of d in 2**89. Terms that cancel still weigh, so a + (b - b), which may be NaN, is not a.
 """
 
 from __future__ import annotations

@@ -67,7 +67,8 @@ def _tasks(made: Operation) -> list[Task]:
     tasks = _map(made, dims, inputs, outputs)
     if kind == "window":
         task = tasks[-1]
-        task.window, task.disjoint, task.base = True, made.disjoint, made.base and made.base.buffer
+        task.window, task.disjoint = True, made.disjoint
+        task.base = None if made.base is None else made.base.buffer
     return tasks
 
 

@@ -22,7 +22,6 @@ def _as_contraction(made: Operation) -> None:
 
 
 class _Merger:
-
     def __init__(self, graph: Graph, order: list[Operation], outputs: Sequence[Value]) -> None:
         self.graph, self.polynomials = graph, Polynomials(graph)
         read = [x for made in order for x in (*made.inputs, made.base) if x is not None]
@@ -75,12 +74,23 @@ class _Merger:
         assert last is not None
         root.kind, root.op, root.axes, root.inputs = last.kind, last.op, last.axes, last.inputs
 
+    def factored(self, pairs: list[tuple[Value, ...]]) -> list[Value]:
+        """The operands of a sum of products, with a @ c + b @ c as (a + b) @ c."""
+        for side in (0, 1):
+            found: dict[tuple[Value, frozenset[int]], Value] = {}
+            for pair in pairs:
+                shared, other = pair[side], pair[1 - side]
+                earlier = found.get(key := (shared, other.names))
+                found[key] = self.graph.arithmetic(ops.add, earlier, other) if earlier else other
+            pairs = [(key[0], other)[:: 1 - 2 * side] for key, other in found.items()]
+        return [x for pair in pairs for x in pair]
+
     def merged(self, group: list[tuple[float, Value]]) -> Scaled:
         factor, first = group[0]
         members = [value.maker for _, value in group if value.maker is not None]
         if len(group) == 1:
             return factor, first
-        inputs = [x for made in members for x in made.inputs]
+        inputs = self.factored([tuple(made.inputs) for made in members])
         made = self.graph.operation("contract", members[0].op, None, members[0].axes, inputs)
         made.index = max(member.index for member in members)
         made.outputs = [self.graph.fresh(first.dtype, first.order, made)]

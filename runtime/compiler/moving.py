@@ -7,15 +7,17 @@ shows where that axis goes.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.layout import contiguous_strides
 from .pieces import Box, Cuts, Cutter, Pieces, Term, add_cuts, boxes, count_of
 from .tasks import Ints
 
 SMALLEST_WINDOW = 16  # a smaller part of a tensor is written in place
+MOST_UNROLLED = 8
 
 
 def _unit(rank: int, axis: int) -> Ints:
@@ -50,7 +52,8 @@ def _viewed_pieces(
     cuts: Cuts = {}
     probes = {axis: rule(_unit(len(x.shape), axis)) for axis in x.cuts}
     for axis, probe in probes.items():
-        if probe is None or len(targets := _moving(shape, probe[1])) > 1:
+        targets = [] if probe is None else _moving(shape, probe[1])
+        if probe is None or (len(targets) > 1 and x.shape[axis] > MOST_UNROLLED**2):
             return None
         for target in targets:
             first, step = probe[0], probe[1][target]
@@ -58,7 +61,8 @@ def _viewed_pieces(
                 -((first - cut) // step) if step > 0 else (first - cut) // -step + 1
                 for cut in x.cuts[axis]
             ]
-            add_cuts(cuts, target, shape[target], crossings)
+            size = shape[target]
+            add_cuts(cuts, target, size, crossings if len(targets) == 1 else range(size))
     terms: list[Term] = []
     for box in boxes(shape, cuts):
         position = [0] * len(x.shape)
@@ -76,34 +80,40 @@ def _viewed_pieces(
     return Pieces(shape, x.dtype, terms, cuts)
 
 
-Place = tuple[
-    Ints, list[int | None]
-]  # where a window starts, and its axis along each of the output's
+class Part(NamedTuple):
+    """A box of an input in the output: `axes` has, for each axis of the output, the input's."""
+
+    x: Pieces
+    origin: Ints  # in the input
+    starts: Ints  # in the output
+    axes: list[int | None]
 
 
-def _places(inputs: Sequence[Pieces], shape: Ints, kernel: Any, attrs: Any) -> list[Place] | None:
-    """Where each input lies in the output, if all are plain boxes."""
-    shapes = [x.shape for x in inputs]
-    probes = [
-        kernel.windows(shape, _unit(len(shape), axis), shapes, **attrs)
-        for axis in range(len(shape))
-    ]
+def _parts(inputs: Sequence[Pieces], shape: Ints, kernel: Any, attrs: Any) -> list[Part] | None:
+    """Where the inputs lie. A short axis with gaps in its window is taken apart; others cannot."""
+    shapes, rank = [x.shape for x in inputs], len(shape)
+    probes = [kernel.windows(shape, _unit(rank, axis), shapes, **attrs) for axis in range(rank)]
     found = []
-    for own, windows in zip(shapes, zip(*probes)):
-        axes = [_moving(own, steps) for _, steps in windows]
-        steps = [steps[axis] for (_, steps), each in zip(windows, axes) for axis in each]
-        if any(step != 1 for step in steps) or any(len(each) > 1 for each in axes):
+    for x, windows in zip(inputs, zip(*probes)):
+        axes: list[int | None] = [None] * rank
+        spans = [range(min(size, 1)) for size in x.shape]
+        for axis in _moving(x.shape, x.shape):
+            steps = [own[axis] for _, own in windows]
+            if sum(map(abs, steps)) == 1 and 1 in steps and axes[steps.index(1)] is None:
+                axes[steps.index(1)] = axis
+            else:
+                spans[axis] = range(x.shape[axis])
+        if math.prod(map(len, spans)) > MOST_UNROLLED:
             return None
-        if len(steps) != len(_moving(own, own)):
-            return None
-        starts = tuple([start for start, _ in windows])
-        found.append((starts, [each[0] if each else None for each in axes]))
+        for origin in itertools.product(*spans):
+            starts = tuple([start + _dot(origin, steps) for start, steps in windows])
+            found.append(Part(x, origin, starts, axes))
     return found
 
 
-def _cuts_for(parts: Sequence[tuple[Pieces, Place]], shape: Ints) -> Cuts:
+def _cuts_for(parts: Sequence[Part], shape: Ints) -> Cuts:
     cuts: Cuts = {}
-    for x, (starts, axes) in parts:
+    for x, _, starts, axes in parts:
         for target, (start, axis) in enumerate(zip(starts, axes)):
             bounds = (0, 1) if axis is None else (0, *x.cuts.get(axis, ()), x.shape[axis])
             add_cuts(cuts, target, shape[target], [start + bound for bound in bounds])
@@ -117,21 +127,21 @@ class Assembly(Pieces):
         self,
         cutter: Cutter,
         shape: Ints,
-        parts: list[tuple[Pieces, Place]],
+        parts: list[Part],
         combine: Callable[[Term, Term], Term] | None,
     ) -> None:
-        super().__init__(shape, parts[0][0].dtype, (), _cuts_for(parts, shape))
+        super().__init__(shape, parts[0].x.dtype, (), _cuts_for(parts, shape))
         self.cutter, self.parts, self.combine = cutter, parts, combine
-        for x, _ in parts:
-            x.settle()
+        for part in parts:
+            part.x.settle()
 
     def settle(self) -> None:
         self.terms = self.terms or [self.term(box) for box in boxes(self.shape, self.cuts)]
 
     def term(self, box: Box) -> Term:
         covering: list[Term] = []
-        for x, (starts, axes) in self.parts:
-            position, names = [0] * len(x.shape), [0] * len(x.shape)
+        for x, origin, starts, axes in self.parts:
+            position, names = list(origin), [0] * len(x.shape)
             for start, axis, at, name in zip(starts, axes, box.starts, box.names):
                 if not 0 <= at - start < (1 if axis is None else x.shape[axis]):
                     break
@@ -152,11 +162,11 @@ def assemble(
     most_pieces: int,
     combine: Callable[[Term, Term], Term] | None,
 ) -> Pieces:
-    """The inputs in their windows: as pieces if there are few enough, else written to one buffer."""
-    base, found = inputs[0], None
+    """The inputs in their windows: as pieces if they are few, else written to one buffer."""
+    base = inputs[0]
+    parts: list[Part] = []
     if len(inputs) <= most_pieces and not (kernel.overlay and _suits_an_update(inputs)):
-        found = _places(inputs, shape, kernel, attrs)
-    parts = [(x, place) for x, place in zip(inputs, found or ()) if 0 not in x.shape]
+        parts = _parts(inputs, shape, kernel, attrs) or []
     if parts and kernel.overlay and isinstance(base, Assembly) and base.combine is combine:
         parts[:1] = base.parts
     if not 0 < len(parts) <= most_pieces or count_of(_cuts_for(parts, shape)) > most_pieces:

@@ -1,8 +1,8 @@
 """Tensors as grids of pieces, each with a value of its own.
 
-What `concat` or the gradient of a slice puts together stays in pieces, and so does a very short axis,
-such as x, y, z or the directions of a Hessian. Ops then work piece by piece. That saves the copy, drops
-pieces that are zero or unused, and turns a sum over a short axis into plain additions.
+What `concat` or the gradient of a slice puts together stays in pieces, and so does a very short
+axis, such as x, y, z or the directions of a Hessian. Ops then work piece by piece. That saves the
+copy, drops pieces that are zero or unused, and turns a sum over a short axis into plain additions.
 """
 
 from __future__ import annotations
@@ -121,9 +121,9 @@ class Cutter:
     def contiguous(self, x: Pieces) -> Value:
         """`x` as all of a buffer, in row-major order."""
         value, strides = self.whole_value(x), contiguous_strides(x.shape)
-        if (value.offset, value.along(x.names)) == (0, strides):
-            if value.buffer.size == math.prod(x.shape):
-                return value
+        in_order = (value.offset, value.along(x.names)) == (0, strides)
+        if in_order and value.buffer.size == math.prod(x.shape):
+            return value
         key = (ops.copy, value, x.shape)
         if key not in self.graph.operations:
             axes = tuple([name for name in x.names if name])

@@ -56,7 +56,7 @@ class Recorded:
         self._plans: dict[Any, Any] = {}
 
     def bind(self, shapes: Sequence[tuple[Any, ...]]) -> list[Any] | None:
-        """The values of the size table for inputs of these shapes; None if that needs a new trace."""
+        """The size table's values for inputs of these shapes; None if they need a new trace."""
         symbols: dict[int, Any] = {}
         for position, (node, shape) in enumerate(zip(self.inputs, shapes)):
             for size, given in zip(node.shape, shape):
@@ -117,7 +117,7 @@ class Recorded:
 
     @functools.cached_property
     def dependencies(self) -> list[tuple[int, int]]:
-        """For each output, a bit per input that it is differentiable by: for transforms, and taped."""
+        """Per output, a bit for each input that it has a derivative by: at all, and on the tape."""
         found = {node: (1 << i, 1 << i) for i, node in enumerate(self.inputs)}
         for node in ancestors(self.outputs):
             if node in found:
@@ -135,5 +135,5 @@ class Recorded:
 
 
 def _passes(source: str, result: str) -> bool:
-    """Whether a derivative passes between these kinds of dtype; "" is an op with several outputs."""
+    """Whether a derivative passes between these kinds of dtype; "" stands for several outputs."""
     return result in "fc" or (result in "iu" and source in "iu")

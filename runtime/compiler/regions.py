@@ -11,7 +11,7 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .tasks import Ints, Ref, Task
+from .tasks import Buffer, Ints, Ref, Task
 
 SMALLEST_MAP = 2048
 SMALLEST_PRODUCT = 32768
@@ -44,7 +44,7 @@ def _can_block(task: Task, row: int) -> bool:
     if task.kind == "map":
         return not task.window or row_stride(task.outputs[0], task.dims, row) > 0
     shared = [ref for ref in task.inputs + task.outputs if not ref.strides[row]]
-    return all([ref.buffer.size <= LARGEST_SHARED for ref in shared])
+    return all(ref.buffer.size <= LARGEST_SHARED for ref in shared)
 
 
 def _row_of(task: Task, ref: Ref, rows: int, stride: int) -> int:
@@ -148,7 +148,7 @@ def row_buffers(tasks: list[Task]) -> dict[Buffer, int]:
 
 
 def _reads_same_rows(writer: Task, buffer: Buffer, reader: Task) -> bool:
-    reads = [ref for ref in reader.inputs if ref.buffer is buffer]
+    reads: list[Ref | None] = [ref for ref in reader.inputs if ref.buffer is buffer]
     return all(same_rows(writer, ref, reader) for ref in reads or [None])
 
 

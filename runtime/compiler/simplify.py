@@ -1,7 +1,7 @@
 """From a trace to values, by the form of each op's kernel.
 
-Composites are expanded, equal subexpressions merged and constants folded. The user's own elementwise
-arithmetic is never rearranged.
+Composites are expanded, equal subexpressions merged and constants folded. The user's own
+elementwise arithmetic is never rearranged.
 """
 
 from __future__ import annotations
@@ -171,8 +171,9 @@ class Simplifier:
         if 0 in shape:
             return [Pieces(shape, spec.dtype, [None]) for spec in specs]
         short = self.short_axis(shape, inputs)
-        if short < 0 and all([not x.cuts and x.shape in (shape, ()) for x in inputs]):
-            self.graph.axes, cuts = names_of(shape), {}
+        cuts: Cuts = {}
+        if short < 0 and all(not x.cuts and x.shape in (shape, ()) for x in inputs):
+            self.graph.axes = names_of(shape)
             terms = [self.mapped(node, [x.terms[0] for x in inputs], attrs)]
         else:
             axes = [range(len(shape) - len(x.shape), len(shape)) for x in inputs]
@@ -195,7 +196,7 @@ class Simplifier:
         return len(shape) - 1 if len(patterns - {(), (-1,)}) > 1 else -1
 
     def basis(self, x: Pieces) -> Pieces:
-        """A constant mask as numbers, such as a Jacobian's directions, in pieces of 1 and true 0."""
+        """A constant mask as numbers, such as a Jacobian's directions, as 1s and true zeros."""
         value = x.terms[0][1] if x.terms[0] and not x.cuts and _is_real(x.dtype) else None
         size, longest = math.prod(x.shape), max(x.shape, default=0)
         if value is None or not value.is_constant:
@@ -215,7 +216,7 @@ class Simplifier:
 
     def assemble(self, node: Node, inputs: list[Pieces], attrs: Any) -> Pieces:
         shape, kernel = self.shape(node), node.op.kernel
-        worthwhile = math.prod(shape) >= LARGE or any(x.cuts for x in inputs)
+        worthwhile = math.prod(shape) >= MOST_FOLDED or any(x.cuts for x in inputs)
         for i, x in enumerate(inputs if node.derived and worthwhile else ()):
             term = None if x.cuts else x.terms[0]
             if term and term[1] and term[1].number == 0:

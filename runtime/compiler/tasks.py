@@ -62,8 +62,8 @@ class Task:
     """
 
     __slots__ = (
-        "after", "attrs", "base", "dims", "disjoint", "inputs", "kind", "level", "loop", "op", "outputs",
-        "position", "region", "row", "shapes", "stage", "window",
+        "after", "attrs", "base", "dims", "disjoint", "inputs", "kind", "level", "loop", "op",
+        "outputs", "position", "region", "row", "shapes", "stage", "window",
     )  # fmt: skip
 
     def __init__(

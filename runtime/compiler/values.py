@@ -1,7 +1,7 @@
 """The graph that the compiler works on: operations on strided values, each computed once.
 
-A value's axes have names where a tensor's have positions. An axis is named by its size, and by how
-many of that size come before it, and a value has no axis along which it is constant. So transposing,
+A value's axes have names where a tensor's have positions. An axis is named by its size and by how
+many of that size precede it, and a value has no axis along which it is constant. So transposing,
 broadcasting and adding an axis mostly give the very same value, and hide nothing from the algebra.
 """
 

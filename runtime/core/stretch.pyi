@@ -11,6 +11,6 @@ class Stretch(Step):
         inputs: int,
         operands: int,
         itemsizes: list[int],
-        instructions: list[tuple[Loop, Sequence[int]]],
-        fixed_strides: bool = False,
+        instructions: Sequence[tuple[Loop, Sequence[int]]],
+        scalars: set[int] | None = None,
     ) -> None: ...
