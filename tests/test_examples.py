@@ -29,7 +29,9 @@ def error_in(line):
 
 def test_burgers(run, tmp_path):
     picture = tmp_path / "burgers.png"
-    assert error_in(run("burgers", "--steps=2000", "--points=1000", "--picture", picture)[-1]) < 0.1
+    # With only 1,000 points, some runs settle on a shock in the wrong place.
+    last = run("burgers", "--steps=2000", "--points=2500", "--picture", picture)[-1]
+    assert error_in(last) < 0.05
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
