@@ -9,77 +9,41 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Container
-from typing import Any
 
-from ..core.layout import contiguous_strides
-from ..core.plans import CASTS
-from ..plugin.registry import ops
-from .tasks import Buffer, Ref, Task
+from .tasks import Buffer, Task
 
 CACHE_BYTES = 900 * 1024  # what a block of products may fill of L2
 PLAIN_BYTES = 384 * 1024  # blocks without products gain little from being large
 VECTOR_ROWS = 64  # four of the widest vectors, which is what a tile of a product spans
 WIDEST = 256  # elements to a row, up to which rows can be innermost
+TRANSPOSITION = 32  # passes over data in cache that it takes to make up for one
 
 
 def _has_products(tasks: list[Task]) -> bool:
     return any(task.kind == "contract" for task in tasks)
 
 
-def wants_rows_innermost(tasks: list[Task]) -> bool:
-    """Rows make the long, vectorised axis, unless another axis already is one."""
+def wants_rows_innermost(tasks: list[Task], own: Container[Buffer]) -> bool:
+    """Rows make the long, vectorised axis, unless another axis already is one.
+
+    Buffers that are not the region's `own` have to be transposed, which must pay for itself.
+    """
     rows = tasks[0].dims[tasks[0].row]
     shapes: Counter[tuple[int, int]] = Counter()
+    foreign: set[Buffer] = set()
     for task in tasks:
-        for ref in task.outputs if task.kind == "contract" else task.inputs + task.outputs:
-            steps = [(abs(step), n) for step, n in zip(ref.strides, task.dims) if step]
-            if ref.strides[task.row]:
+        for ref in task.inputs + task.outputs:
+            if ref.strides[task.row] > 1 and ref.buffer.storage not in own:
+                foreign.add(ref.buffer)
+            if ref.strides[task.row] and (task.kind != "contract" or ref in task.outputs):
+                steps = [(abs(step), n) for step, n in zip(ref.strides, task.dims) if step]
                 shapes[ref.buffer.size // rows, min(steps)[1]] += ref.buffer.size
     width, run = max(shapes, key=lambda shape: shapes[shape], default=(1, rows))
     if rows < VECTOR_ROWS or width > WIDEST:
         return False
+    if run >= 16 and sum([buffer.size for buffer in foreign]) * TRANSPOSITION > shapes.total():
+        return False
     return width <= 128 if _has_products(tasks) else run < 32 and rows >= 2 * VECTOR_ROWS
-
-
-def with_transposes(tasks: list[Task], own: Container[Buffer]) -> list[Task]:
-    """The tasks, each reading from a copy what is not the region's own, if its rows lie apart."""
-    members, result = set(tasks), []
-    copies: dict[Any, Task] = {}
-    for task in tasks:
-        for position, ref in enumerate(task.inputs):
-            buffer, row_stride = ref.buffer, ref.strides[task.row]
-            inside = buffer.writer in members or buffer.storage in own
-            if inside or row_stride in (0, 1) or buffer is task.base:
-                continue
-            axes = [axis for axis, step in enumerate(ref.strides) if step]
-            axes.sort(key=lambda axis: -abs(ref.strides[axis]))
-            dims, steps = (
-                tuple([each[axis] for axis in axes]) for each in (task.dims, ref.strides)
-            )
-            key = (buffer, ref.offset, dims, steps, axes.index(task.row))
-            if key not in copies:
-                copy = copies[key] = _copy(Ref(buffer, ref.offset, steps), dims)
-                copy.row, copy.position = axes.index(task.row), task.position
-                copy.region, copy.stage = task.region, task.stage
-                result.append(copy)
-            (target,) = copies[key].outputs
-            strides = dict(zip(axes, target.strides))
-            steps = tuple([strides.get(axis, 0) for axis in range(len(task.dims))])
-            task.inputs[position] = Ref(target.buffer, 0, steps)
-            buffer.readers.remove(task)
-            target.buffer.readers.append(task)
-        result.append(task)
-    return result
-
-
-def _copy(source: Ref, dims: tuple[int, ...]) -> Task:
-    dtype = source.buffer.dtype
-    target = Ref(Buffer(dtype, math.prod(dims)), 0, contiguous_strides(dims))
-    task = target.buffer.writer = Task(
-        "map", ops.copy, {}, dims, [source], [target], CASTS[dtype, dtype]
-    )
-    source.buffer.readers.append(task)
-    return task
 
 
 def _fewest_rows(task: Task) -> int:

@@ -8,6 +8,7 @@ stage, and sees the whole buffer. So a wrong guess costs time, never correctness
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -44,7 +45,8 @@ def _can_block(task: Task, row: int) -> bool:
     if task.kind == "map":
         return not task.window or row_stride(task.outputs[0], task.dims, row) > 0
     shared = [ref for ref in task.inputs + task.outputs if not ref.strides[row]]
-    return all(ref.buffer.size <= LARGEST_SHARED for ref in shared)
+    largest = min(LARGEST_SHARED, 8 * math.isqrt(task.volume))  # and each must meet enough rows
+    return all(ref.buffer.size <= largest for ref in shared)
 
 
 def _row_of(task: Task, ref: Ref, rows: int, stride: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.array import Array
 from ..core.dtypes import uint8
 from ..core.layout import make_layout
-from .block_shapes import wants_rows_innermost, with_transposes
+from .block_shapes import wants_rows_innermost
 from .blocks import SCRATCH, Blocking, Region
 from .fusion import Group, fuse
 from .machine import Blocks, EagerCall, Executable, Steps
@@ -17,6 +17,7 @@ from .recomputing import recomputed
 from .regions import row_buffers, sections
 from .steps import Address, Launch, Located, describe, launcher
 from .tasks import Buffer, Operand, Ref, Task, unlink
+from .transposing import fused_between_copies
 
 LARGEST_IN_ARENA = 1 << 20
 
@@ -121,14 +122,14 @@ def _launches(tasks: list[Task]) -> tuple[list[Launch], list[str]]:
     for section in found:
         regions.setdefault(section.region, []).extend(section.tasks)
     transposed = {
-        region: row_buffers(members)
+        region: own
         for region, members in regions.items()
-        if region is not None and wants_rows_innermost(members)
+        if region is not None and wants_rows_innermost(members, own := row_buffers(members))
     }
     grouped = recomputed(
         [
-            fuse(with_transposes(own, transposed[region]) if region in transposed else own)
-            for own, _, region in found
+            fused_between_copies(each, transposed[region]) if region in transposed else fuse(each)
+            for each, _, region in found
         ]
     )
     launches: list[Launch] = []
