@@ -276,6 +276,17 @@ def test_differentiating_by_an_integer_through_floats_raises(gradient, f):
         gradient(f, [1, 2])
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, rt.jit])
+@pytest.mark.parametrize("around", [lambda m, n: m, lambda m, n: m * n])
+def test_a_path_that_returns_to_the_integers_raises_too(gradient, wrap, around):
+    rounded = wrap(lambda n: (n * 1.5).astype(int))
+    with pytest.raises(TypeError, match="not all integer"):
+        gradient(lambda n: around(rounded(n), n), [1, 2])
+    with pytest.raises(TypeError, match="not all integer"):
+        rt.jvp(rounded, (rt.asarray([1, 2]),), (rt.asarray([1, 1]),))
+    assert gradient(lambda n: n * rounded(n.detach()), [2, 4]).tolist() == [3, 6]
+
+
 def test_integer_results_of_floats_are_constants(gradient):
     assert gradient(lambda x: x * x.astype(rt.int32) + (x > 0), [2.5]).tolist() == [2]
 

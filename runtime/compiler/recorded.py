@@ -119,6 +119,7 @@ class Recorded:
     def dependencies(self) -> list[tuple[int, int]]:
         """Per output, a bit for each input that it has a derivative by: at all, and on the tape."""
         found = {node: (1 << i, 1 << i) for i, node in enumerate(self.inputs)}
+        integers = sum(1 << i for i, node in enumerate(self.inputs) if node.dtype.kind in "iu")
         for node in ancestors(self.outputs):
             if node in found:
                 continue
@@ -127,13 +128,9 @@ class Recorded:
                 node.op is not None and not node.op.differentiable
             )
             for source in () if blocked else node.inputs:
-                kinds = (x.dtype.kind if x.dtype is not None else "" for x in (source, node))
-                if _passes(*kinds):
-                    anyhow, taped = anyhow | found[source][0], taped | found[source][1]
+                kind = "f" if node.dtype is None else node.dtype.kind
+                passing = -1 if kind in "fc" else integers if kind in "iu" else 0
+                anyhow |= found[source][0] & passing
+                taped |= found[source][1] & passing
             found[node] = anyhow, 0 if node.no_grad else taped
         return [found[node] for node in self.outputs]
-
-
-def _passes(source: str, result: str) -> bool:
-    """Whether a derivative passes between these kinds of dtype; "" stands for several outputs."""
-    return result in "fc" or (result in "iu" and source in "iu")

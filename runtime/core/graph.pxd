@@ -54,6 +54,7 @@ cdef class Node(Spec):
     cdef public bint no_grad
     cdef readonly bint derived
     cdef bint freed
+    cdef bint from_integer
     cdef int readers
     cdef unsigned long long reads
 

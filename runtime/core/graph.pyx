@@ -11,6 +11,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.ref cimport Py_XDECREF, Py_XINCREF, PyObject
 from libc.stdint cimport int64_t
 
+from . cimport dtypes
 from .dtypes cimport DType
 from .layout cimport Spec
 
@@ -123,7 +124,8 @@ cdef class Node(Spec):
     specs of an op with several outputs, or what a composite expands to. `owner` is a weak reference
     to the handle of a tape `leaf`, or to a handle that has since been given a new value. `derived`
     marks what a derivative rule emitted, and `weak` a traced Python scalar. `origin` is the
-    watcher's note of where the node was made.
+    watcher's note of where the node was made. `from_integer` marks what depends on an integer that
+    is being differentiated.
     """
 
     def __dealloc__(self):
@@ -147,6 +149,10 @@ cdef class Node(Spec):
             self.scope = parent.scope
         if taping and is_open(parent.tape) and (self.tape is None or parent.tape.serial < self.tape.serial):
             self.tape = parent.tape
+        if is_open(parent.scope) or (taping and is_open(parent.tape)):
+            self.from_integer |= parent.from_integer or (
+                parent.dtype is not None and parent.dtype.category == dtypes.INTEGER
+            )
 
     cdef void free_saved(self) noexcept:
         """Let go of the values that this node's rules read."""

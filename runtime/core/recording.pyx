@@ -38,11 +38,16 @@ cdef unsigned long long needed_values(Record op, tuple args) except? 1:
 
 
 cdef inline void connect(Node node, tuple parents, bint taping) noexcept:
-    """Make `node` differentiable where its parents are. Only integers give an integer a derivative."""
+    """Make `node` differentiable where its parents are. Only integers give an integer a derivative.
+
+    A path that left the integers and returns to them is kept too, so that differentiating it raises.
+    """
     cdef Node parent
     cdef int category = dtypes.REAL if node.dtype is None else node.dtype.category
     for parent in parents:
-        if category >= dtypes.REAL or (category == dtypes.INTEGER == parent.dtype.category):
+        if category >= dtypes.REAL or (
+            category == dtypes.INTEGER and (parent.dtype.category == category or parent.from_integer)
+        ):
             node.inherit(parent, taping)
 
 
