@@ -32,38 +32,51 @@ cdef class Shortcut:
 
     cdef object program
     cdef Plan plan
-    cdef list guards, captured
+    cdef list guards
+    cdef tuple captured, layouts
     cdef object pack  # makes the result of the outputs, unless the program must deliver it
 
     def __init__(self, program, Plan plan, list guards, pack):
         self.program, self.plan, self.guards, self.pack = program, plan, guards, pack
-        self.captured = [(x, (<Tensor>x).array.layout) for x in program.captured]
+        self.captured = tuple(program.captured)
+        self.layouts = tuple([(<Tensor>x).array.layout for x in self.captured])
 
-    cdef object run(self, list inputs):
-        cdef Py_ssize_t i, given = len(inputs)
-        for x, layout in self.captured:
-            if not is_plain(x) or (<Tensor>x).array.layout is not layout:
-                return NO_SHORTCUT
-            inputs.append(x)
-        if not all_hold(self.guards):
+    cdef object run(self, tuple given):
+        cdef Py_ssize_t i
+        if not (fit(self.captured, self.layouts, 0) and all_hold(self.guards)):
             return NO_SHORTCUT
+        cdef tuple inputs = given + self.captured if self.captured else given
         cdef tuple arrays = PyTuple_New(len(inputs))
         for i in range(len(inputs)):
             x = inputs[i]
             array = (<Tensor>x).array if type(x) is Tensor else from_scalar(x, FLOAT)
             Py_INCREF(array)
             PyTuple_SET_ITEM(arrays, i, array)
-        if self.pack is None and self.program.updates_an_alias(inputs[:given]):
+        if self.pack is None and self.program.updates_an_alias(given):
             return NO_SHORTCUT
         arrays = self.plan.run(arrays, None)
         if self.pack is Tensor:
             return new_tensor(<Array>arrays[0], None)
         outputs = [new_tensor(<Array>array, None) for array in arrays]
-        return self.program.deliver(inputs, outputs) if self.pack is None else self.pack(outputs)
+        return self.program.deliver(list(inputs), outputs) if self.pack is None else self.pack(outputs)
 
 
 cdef inline bint is_plain(object x) noexcept:
     return (<Tensor>x).array is not None and not is_live((<Tensor>x).node)
+
+
+cdef inline bint fit(tuple values, tuple kinds, Py_ssize_t first) noexcept:
+    """Whether each value is a plain tensor with that layout, or a float, as `kinds` has from `first` on."""
+    cdef Py_ssize_t i
+    if first + len(values) != len(kinds):
+        return False
+    for i in range(len(values)):
+        if type(values[i]) is Tensor:
+            if not is_plain(values[i]) or (<Tensor>values[i]).array.layout is not kinds[first + i]:
+                return False
+        elif type(values[i]) is not float or kinds[first + i] is not float:
+            return False
+    return True
 
 
 cdef class Entry:
@@ -72,23 +85,29 @@ cdef class Entry:
     cdef readonly dict _shortcuts
     cdef public tuple _static
     cdef public object program
+    cdef Shortcut latest  # a call of tensors and floats is compared with its key, without making one
+    cdef tuple latest_key
 
     def __cinit__(self):
         self._shortcuts, self._static = {}, ()
 
     def __call__(self, /, *args, **kwargs):
         cdef State* state = thread_state()
-        cdef list inputs = [], parts = [state.no_grad]
-        key = None
-        if state.trace == state.watcher == NULL and self.describe(args, kwargs, inputs, parts):
-            key = tuple(parts)
-            shortcut = self._shortcuts.get(key)
-            if shortcut is not None:
-                result = (<Shortcut>shortcut).run(inputs)
-                if result is not NO_SHORTCUT:
-                    self.program = (<Shortcut>shortcut).program
-                    return result
-        return self._call(args, kwargs, key)
+        cdef Shortcut shortcut = self.latest
+        cdef tuple inputs = args, key = self.latest_key
+        cdef list found, parts
+        if state.trace != NULL or state.watcher != NULL:
+            return self._call(args, kwargs, None)
+        if shortcut is None or kwargs or key[0] is not state.no_grad or not fit(args, key, 1):
+            found, parts = [], [state.no_grad]
+            key = tuple(parts) if self.describe(args, kwargs, found, parts) else None
+            inputs, shortcut = tuple(found), self._shortcuts.get(key)
+        result = NO_SHORTCUT if shortcut is None else shortcut.run(inputs)
+        if result is NO_SHORTCUT:
+            self.latest = None
+            return self._call(args, kwargs, key)
+        self.latest, self.latest_key, self.program = shortcut, key, shortcut.program
+        return result
 
     cdef bint describe(self, tuple args, dict kwargs, list inputs, list parts) except -1:
         """Gather the run-time inputs and the parts of the key; false if the call is being recorded."""

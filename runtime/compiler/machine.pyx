@@ -6,6 +6,8 @@ Operands are given as a slot, whose pointer is known only at the call, and offse
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t
 
 from ..core.array cimport Array, empty
@@ -21,6 +23,8 @@ cdef enum:
     MOST_OPERANDS = 384
     STEP_WORK = 1000  # what starting a step costs
     SLOTS_ON_STACK = 64
+
+cdef Array NO_ARENA = empty(make_layout(uint8, (0,)))
 
 cdef struct Operand:
     int64_t slot  # -1 for a block's scratch memory
@@ -192,7 +196,8 @@ cdef class EagerCall(Step):
 
 
 cdef inline Array view_of(list arrays, tuple view):
-    return (<Array>arrays[<Py_ssize_t>view[0]]).view(view[1], <Layout>view[2])
+    cdef Array whole = <Array>arrays[<Py_ssize_t>view[0]]
+    return whole if view[2] is whole.layout and not view[1] else whole.view(view[1], <Layout>view[2])
 
 
 @cython.final
@@ -229,13 +234,14 @@ cdef class Executable(Plan):
     cdef tuple execute(self, tuple inputs, bint timed):
         cdef char* nearby[SLOTS_ON_STACK]
         cdef list arrays = self.initial[:]
+        cdef Array array
         cdef Py_ssize_t i, count = len(arrays)
         cdef int64_t start = 0
         cdef char** slots = &nearby[0] if count <= SLOTS_ON_STACK else <char**>allocated(count * sizeof(char*))
         try:
             for i in range(len(inputs)):
                 arrays[i] = inputs[i]
-            arrays[len(inputs)] = empty(self.arena)
+            arrays[len(inputs)] = empty(self.arena) if self.arena.size else NO_ARENA
             for i in range(count):
                 if arrays[i] is not None:
                     slots[i] = (<Array>arrays[i]).data
@@ -252,9 +258,14 @@ cdef class Executable(Plan):
         finally:
             if slots != nearby:
                 PyMem_Free(slots)
-        results = [view_of(arrays, <tuple>view) for view in self.results]
-        # `x * 1` may have been simplified to `x`, and must not show later writes to x's memory.
-        return tuple([copied(<Array>array) if (<Array>array).shared else array for array in results])
+        cdef tuple results = PyTuple_New(len(self.results))
+        for i in range(len(self.results)):
+            array = view_of(arrays, <tuple>self.results[i])
+            # `x * 1` may have been simplified to `x`, and must not show later writes to x's memory.
+            array = copied(array) if array.shared else array
+            Py_INCREF(array)
+            PyTuple_SET_ITEM(results, i, array)
+        return results
 
     cdef inline int launch(self, Launch* launch, list arrays, char** slots, char* workspace, bint timed) except -1:
         cdef char* operands[MOST_OPERANDS]

@@ -17,14 +17,12 @@ from .tensor cimport Tensor, alias, constant, new_tensor, node_of
 
 from .devices import backend, common_device
 from .kernels import Elementwise, View
+from .plans import ANY_ATTRS
 from .tensor import placeholder
 from .windows import GeneralPlan
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
-
-# What stands for the attributes in the key of a plan that serves all their values.
-cdef dict ANY_ATTRS = {"": None}
 
 
 @cython.final
@@ -32,7 +30,7 @@ cdef class Op(Record):
     """An op. Call it with its operands by position and its attributes by keyword."""
 
     def __call__(self, *args, **attrs):
-        if self.defaults is not None:
+        if self.defaults is not None and (attrs or self.defaults):
             attrs = with_defaults(self, attrs)
         return self.dispatch(args, attrs or None, False)
 
@@ -72,8 +70,6 @@ cdef class Op(Record):
 
         tracked &= self.differentiable
         cdef Plan plan = find_plan(self, args, attrs)
-        if plan is None:
-            plan = find_plan(self, args, ANY_ATTRS)
         if plan is None:
             layouts = tuple([(<Tensor>x).array.layout if type(x) is Tensor else type(x) for x in args])
             plan = make_plan(self, layouts, attrs)

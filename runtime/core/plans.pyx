@@ -27,10 +27,17 @@ cnp.import_array()
 
 cdef enum:
     SLOTS = 4096
+    LATEST_SLOTS = 509
     MOST_OPERANDS = 64
     COPIED_BYTES = 8192
 
 cdef list table = [None] * SLOTS
+# By op, the last plan that was found with attributes, which cost more to hash than all the rest.
+cdef list latest = [None] * LATEST_SLOTS
+
+# What stands for the attributes in the key of a plan that serves all their values.
+ANY_ATTRS = {"": None}
+cdef dict any_attrs = ANY_ATTRS
 
 # The loops that convert between dtypes, by (source, target). They come with the op `astype`.
 CASTS = {}
@@ -71,13 +78,19 @@ cdef inline Py_hash_t key_hash(object op, tuple layouts, dict attrs) except -1:
     return <Py_hash_t>((value * 0x9E3779B97F4A7C15ULL) >> 8) | 1
 
 
-cdef inline bint matches(Plan plan, Py_hash_t hash, object op, tuple layouts, dict attrs) except -1:
+cdef inline bint same_operands(Plan plan, object op, tuple layouts) noexcept:
     cdef Py_ssize_t i
-    if plan is None or plan.hash != hash or plan.op is not op or len(plan.layouts) != len(layouts):
+    if plan is None or plan.op is not op or len(plan.layouts) != len(layouts):
         return False
     for i in range(len(layouts)):
         if PyTuple_GET_ITEM(plan.layouts, i) != key_of(layouts, i):
             return False
+    return True
+
+
+cdef inline bint matches(Plan plan, Py_hash_t hash, object op, tuple layouts, dict attrs) except -1:
+    if plan is None or plan.hash != hash or not same_operands(plan, op, layouts):
+        return False
     if attrs is None or plan.attrs is None:
         return attrs is plan.attrs
     return same_attrs(plan, attrs)
@@ -95,6 +108,22 @@ cdef bint same_attrs(Plan plan, dict attrs) except -1:
 
 cdef Plan find_plan(object op, tuple layouts, dict attrs):
     """The plan that was remembered, or None. The operands themselves may stand for their layouts."""
+    if attrs is None:
+        return look_up(op, layouts, None)
+    cdef Py_ssize_t slot = (<uintptr_t><PyObject*>op >> 4) % LATEST_SLOTS
+    cdef Plan plan = <Plan>latest[slot]
+    if same_operands(plan, op, layouts) and (plan.attrs is attrs or plan.attrs is any_attrs):
+        return plan
+    plan = look_up(op, layouts, attrs)
+    if plan is None:
+        plan = look_up(op, layouts, any_attrs)
+    else:
+        plan.attrs = attrs  # a replayed function or a node will give this very dict again
+    latest[slot] = plan
+    return plan
+
+
+cdef inline Plan look_up(object op, tuple layouts, dict attrs):
     cdef Py_hash_t hash = key_hash(op, layouts, attrs)
     cdef Py_ssize_t slot = (hash >> 32) % SLOTS
     if matches(<Plan>table[slot], hash, op, layouts, attrs):
@@ -114,7 +143,7 @@ cdef int remember_plan(Plan plan, object op, tuple layouts, dict attrs) except -
 
 def forget_plans():
     """Drop all plans, as is needed when an op gains a kernel."""
-    table[:] = [None] * SLOTS
+    table[:], latest[:] = [None] * SLOTS, [None] * LATEST_SLOTS
 
 
 @cython.final

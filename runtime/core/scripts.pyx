@@ -1,9 +1,12 @@
 """Skipping the Python of a user-facing function, which on small tensors outweighs the work."""
 
 cimport cython
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject_Call
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcmp, memcpy
 
 from .dtypes cimport DType
 from .graph cimport ALIAS, APPLY, PICK, SOURCE, Node, Scope, ancestors, thread_state
@@ -17,49 +20,84 @@ from .tensor import placeholder
 
 cdef enum:
     MOST_ENTRIES = 256
-    LONGEST_KEY = 128
+    LONGEST_KEY = 256
     LARGEST_CONSTANT = 16384  # bytes
 
 
-cdef bint spell(list key, list tensors, object value) except -1:
+cdef struct Key:
+    # A call, spelled without making Python objects. Addresses stand for what lasts as long as the script.
+    Py_ssize_t length
+    uint64_t words[LONGEST_KEY]
+
+
+cdef inline bint append(Key* key, object kind, uint64_t word) noexcept:
+    if key.length == LONGEST_KEY:
+        return False
+    key.words[key.length], key.words[key.length + 1] = <uintptr_t><PyObject*>kind, word
+    key.length += 2
+    return True
+
+
+cdef bint spell(Key* key, list tensors, object value) except -1:
     """Append `value` to `key`, telling 1 from 1.0 and True. False if it is no plain constant.
 
     A tensor is spelled as its layout, and added to `tensors`.
     """
+    cdef int overflow = 0
+    cdef uint64_t word
+    cdef double number
     kind = type(value)
-    if kind is int or value is None or kind is str or value is Ellipsis:
-        key.append(value)
-    elif kind is Tensor and (<Tensor>value).array is not None:
-        key.append(Tensor)
-        key.append(<size_t><PyObject*>(<Tensor>value).array.layout)
+    if kind is Tensor and (<Tensor>value).array is not None:
         tensors.append(value)
-    elif kind is tuple or kind is list or kind is slice:
+        return append(key, (<Tensor>value).array.layout, 0)
+    if kind is int:
+        word = PyLong_AsLongLongAndOverflow(value, &overflow)
+        return not overflow and append(key, kind, word)
+    if kind is float:
+        number = value
+        memcpy(&word, &number, sizeof(word))
+        return append(key, kind, word)
+    if kind is tuple or kind is list or kind is slice:
         items = (value.start, value.stop, value.step) if kind is slice else value
-        key.append(kind)
-        key.append(len(items))
+        if not append(key, kind, len(items)):
+            return False
         for item in items:
-            if len(key) > LONGEST_KEY or not spell(key, tensors, item):
+            if not spell(key, tensors, item):
                 return False
-    elif kind is bool or kind is DType or kind is type or kind is float:
-        key.append(kind)
-        key.append(repr(value) if kind is float and not value else value)
-    else:
-        return False
+        return True
+    if value is None or value is Ellipsis or kind is bool or kind is str or kind is DType or kind is type:
+        return append(key, value, 0)
+    return False
+
+
+cdef bint spell_call(Key* key, list tensors, tuple args, dict kwargs) except -1:
+    key.length = 0
+    for value in args:
+        if not spell(key, tensors, value):
+            return False
+    if kwargs:
+        for name, value in kwargs.items():
+            if not (append(key, name, 1) and spell(key, tensors, value)):
+                return False
     return True
 
 
-cdef tuple key_of(list tensors, tuple args, dict kwargs):
-    cdef list key = []
-    for value in args:
-        if not spell(key, tensors, value):
-            return None
-    if kwargs:
-        key.append(dict)
-        for name, value in kwargs.items():
-            key.append(name)
-            if not spell(key, tensors, value):
-                return None
-    return tuple(key)
+cdef inline Py_ssize_t digest(Key* key) noexcept:
+    cdef uint64_t value = 0
+    cdef Py_ssize_t i
+    for i in range(key.length):
+        value = (value ^ (value >> 29) ^ key.words[i]) * 0x9E3779B97F4A7C15ULL
+    return value >> 4
+
+
+cdef object constants_in(object value):
+    """The arguments with a layout for each tensor, which keeps alive what a key has the address of."""
+    kind = type(value)
+    if kind is tuple or kind is list or kind is dict:
+        return [constants_in(item) for item in (value.items() if kind is dict else value)]
+    if kind is slice:
+        return constants_in((value.start, value.stop, value.step))
+    return (<Tensor>value).array.layout if kind is Tensor else value
 
 
 cdef object with_placeholders(object value, Scope scope, list nodes):
@@ -82,23 +120,26 @@ cdef class Script:
     """The ops that a function applied. Slots number its tensors, and then the result of each line."""
 
     cdef list lines  # (node, the slots that it reads, those of them that no later line reads)
-    cdef list outputs, layouts
-    cdef object container
+    cdef list outputs
+    cdef object container, constants
+    cdef bytes key
 
-    def __init__(self, list inputs, list roots, container, list tensors):
+    def __init__(self, list inputs, list roots, container):
         cdef Node node
         cdef dict slots = {node: i for i, node in enumerate(inputs)}
         cdef list order = [node for node in ancestors(roots) if node not in slots]
         slots.update({node: i for i, node in enumerate(order, len(inputs))})
         self.outputs, self.container, self.lines = [slots[node] for node in roots], container, []
-        # A key holds only the address of a layout, which must therefore stay in use.
-        self.layouts = [(<Tensor>tensor).array.layout for tensor in tensors]
         needed = {*self.outputs, *range(len(inputs))}
         for node in reversed(order):
             reads = tuple([slots[parent] for parent in node.inputs])
             self.lines.append((node, reads, tuple(set(reads) - needed)))
             needed.update(reads)
         self.lines.reverse()
+
+    cdef inline bint is_for(self, Key* key) noexcept:
+        cdef Py_ssize_t nbytes = key.length * sizeof(uint64_t)
+        return len(self.key) == nbytes and memcmp(<char*>self.key, key.words, nbytes) == 0
 
     cdef bint is_small(self) except -1:
         cdef Node node
@@ -154,7 +195,7 @@ cdef class replayed:
     """
 
     cdef object function
-    cdef dict scripts  # True for a call that came once, and False for one that has no script
+    cdef dict scripts  # by digest; True for a call that came once, and False for one that has no script
     cdef dict __dict__
 
     def __init__(self, function):
@@ -179,21 +220,25 @@ cdef class replayed:
 
     cdef object call(self, tuple args, dict kwargs, bint consumes):
         cdef list tensors = []
-        cdef tuple key = key_of(tensors, args, kwargs) if thread_state().trace == NULL else None
-        script = False if key is None else self.scripts.get(key)
+        cdef Key key
+        if thread_state().trace != NULL or not spell_call(&key, tensors, args, kwargs):
+            return PyObject_Call(self.function, args, kwargs)
+        cdef object name = digest(&key)
+        script = self.scripts.get(name)
         if script is True:
-            script = self.scripts[key] = self.script_for(args, kwargs, tensors)
-        if type(script) is Script:
+            script = self.scripts[name] = self.script_for(&key, args, kwargs)
+        if type(script) is Script and (<Script>script).is_for(&key):
             return (<Script>script).run(tensors, consumes)
         result = PyObject_Call(self.function, args, kwargs)
         if script is None and (tensors or type(result) is not Tensor or result.size <= LARGEST_CONSTANT):
             if len(self.scripts) >= MOST_ENTRIES:
                 self.scripts.clear()
-            self.scripts[key] = True
+            self.scripts[name] = True
         return result
 
-    cdef object script_for(self, tuple args, dict kwargs, list tensors):
+    cdef object script_for(self, Key* key, tuple args, dict kwargs):
         cdef list inputs = []
+        constants = constants_in((args, kwargs))
         with Scope() as scope:
             args, kwargs = with_placeholders((args, kwargs), scope, inputs)
             try:
@@ -203,5 +248,6 @@ cdef class replayed:
         single = type(result) is Tensor
         roots = [node_of(tensor) for tensor in ([result] if single else result)]
         container = None if single else getattr(type(result), "_make", type(result))
-        cdef Script script = Script(inputs, roots, container, tensors)
+        cdef Script script = Script(inputs, roots, container)
+        script.key, script.constants = (<char*>key.words)[:key.length * sizeof(uint64_t)], constants
         return script if script.is_small() else False
