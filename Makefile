@@ -3,12 +3,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 ROUTES ?= wheel oldest sdist git
+GPU_PYTHON ?= 3.12
 BIN := $(abspath $(VENV))/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check install --quiet
 PLUGINS := $(notdir $(patsubst %/,%,$(dir $(wildcard examples/plugins/*/pyproject.toml))))
 NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]' -o -name '*.[ch]')
 
-.PHONY: test fuzz sanitize test-install test-plugins demo lint stubs docs dist clean
+.PHONY: test test-gpu gpu-wheels fuzz sanitize test-install test-plugins demo lint stubs docs dist clean
 
 test: $(VENV)/installed-dev
 	"$(BIN)/python" -m pytest $(ARGS)
@@ -27,6 +28,22 @@ test-plugins: $(VENV)/installed-dev
 	    "$(BIN)/python" -m runtime.conformance $$plugin || exit 1; \
 	done
 	"$(BIN)/python" -m pytest examples/plugins $(PLUGINS:%=--runtime-plugin=%)
+
+# For a machine with a GPU and no network. It uses $(PYTHON)'s own packages, and those in wheels/.
+test-gpu: export PYTHONPATH := $(abspath .packages):$(abspath build/gpu)
+test-gpu: export RUNTIME_TEST_GPU := 1
+test-gpu:
+	rm -rf build/gpu
+	$(if $(wildcard wheels/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/gpu wheels/*.whl)
+	$(PYTHON) setup.py --quiet build_ext --inplace
+	$(PYTHON) -m pytest -n logical --maxprocesses 12 tests/test_gpu_kernels.py tests/test_gpu_device.py $(ARGS); \
+	    status=$$?; $(PYTHON) benchmarks/gpu.py && exit $$status
+
+# What that machine may lack. Run this where there is a network, and take wheels/ along.
+gpu-wheels:
+	$(PYTHON) -m pip download --quiet --dest wheels --no-deps --only-binary :all: \
+	    --python-version $(GPU_PYTHON) --platform manylinux_2_28_x86_64 \
+	    optree typing_extensions threadpoolctl mpmath pytest-xdist execnet
 
 demo: $(VENV)/installed-examples
 	"$(BIN)/python" examples/burgers.py $(ARGS)

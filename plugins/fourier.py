@@ -89,6 +89,9 @@ def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
     def on_cuda(x: Any, n: int, axis: int, norm: str) -> Any:
         import cupy
 
+        if not x.size:
+            result = spec(Spec(x.shape, x.dtype), n, axis, norm)
+            return cupy.zeros(result.shape, result.dtype.dtype)
         if name == "irfft":  # cuFFT, unlike NumPy, assumes that these imaginary parts are 0
             x = cupy.moveaxis(x, axis, 0).copy()
             for k in {0, n // 2 if n % 2 == 0 else 0} & set(range(len(x))):

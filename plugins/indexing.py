@@ -25,6 +25,7 @@ from runtime.plugin import (
 )
 
 from .axes import require_same
+from .devices import together
 from .lookups import flat_index, gather, rows_shape, scatter_set
 from .shaping import stretched
 from .slicing import get_slice, set_slice
@@ -114,6 +115,7 @@ def _selection(x: Tensor, window: Any, found: list[Any]) -> Selection:
         chosen += axes
     flat = indices[0]
     if len(indices) > 1:
+        indices = together(indices)
         try:
             spread = rt.broadcast_arrays(*indices)
         except ValueError:

@@ -78,6 +78,8 @@ def or_zeros(Tensor derivative, Tensor like):
 def matching(value, Tensor like, str what):
     """A tangent or cotangent that a user gave, checked against its value and in that dtype."""
     tensor = unshared(as_tensor(value))
+    if not tensor.ndim and tensor.device != like.device:
+        tensor = tensor.to_device(like.device)
     message = f"{what} has shape {{}}, but its value has shape {{}}"
     if tensor.ndim != like.ndim:
         raise ValueError(message.format(tensor.shape, like.shape))

@@ -131,6 +131,8 @@ cdef inline bint is_plain_sum(Node node) except -1:
     for parent in node.inputs:
         if (<Node>parent).shape is not node.shape or (<Node>parent).dtype is not node.dtype:
             return False
+        if (<Node>parent).device is not node.device:
+            return False
     return True
 
 

@@ -108,7 +108,7 @@ class _Call:
 
 def _earlier(buffer: Buffer) -> Buffer:
     version = Buffer(buffer.dtype, buffer.size)
-    version.storage = buffer
+    version.updates = buffer
     return version
 
 

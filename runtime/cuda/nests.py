@@ -131,14 +131,13 @@ class _Writer:
 
     def coordinates(self, position: str, axes: Sequence[Axis]) -> list[str]:
         """Declares the coordinates of the element at this position along these axes."""
-        lines = [f"Index {position}_rest = {position};"] if axes else []
-        for size, dimension in reversed(axes[1:]):
-            size, shift = max(size, 1), _log2(size)
+        lines = [f"[[maybe_unused]] Index {position}0 = {position};"] if axes else []
+        for i in reversed(range(1, len(axes))):
+            size, shift = max(axes[i].size, 1), _log2(axes[i].size)
             inverse = 2**32 * (2**shift - size) // size + 1
             at = self.argument(size, shift << 32 | inverse)
-            name = f"{position}{[axis.dimension for axis in axes].index(dimension)}"
-            lines.append(f"const Index {name} = p.peel({position}_rest, {at});")
-        return lines + [f"const Index {position}0 = {position}_rest;"] * bool(axes)
+            lines.append(f"[[maybe_unused]] const Index {position}{i} = p.peel({position}0, {at});")
+        return lines
 
     def offset(self, ref: Ref, position: str, axes: Sequence[Axis]) -> list[str]:
         """The terms of an operand's offset."""
@@ -194,13 +193,13 @@ class _Writer:
             lines.append(f"const bool whole = first + {LANES} <= count && {' && '.join(aligned)};")
 
         def move(refs: list[Ref], vector: str, scalars: str) -> list[str]:
-            def one_by_one(ref: Ref) -> str:
-                return f"{self.pointers[ref]}_lanes.{scalars}({self.pointers[ref]}, {walks[ref.strides]});"  # noqa: E501
-
-            dense = [ref for ref in refs if ref in self.vectors]
-            whole = [f"{x}_lanes.{vector}({x} + first);" for x in map(self.pointers.get, dense)]
-            either = ["if (whole) {", *whole, "} else {", *map(one_by_one, dense), "}"]
-            return either * bool(dense) + [one_by_one(ref) for ref in refs if ref not in dense]
+            whole, dense, strided = list[str](), list[str](), list[str]()
+            for ref in refs:
+                data, is_vector = self.pointers[ref], ref in self.vectors
+                whole += [f"{data}_lanes.{vector}({data} + first);"] * is_vector
+                one_by_one = f"{data}_lanes.{scalars}({data}, {walks[ref.strides]});"
+                (dense if is_vector else strided).append(one_by_one)
+            return ["if (whole) {", *whole, "} else {", *dense, "}"] * bool(dense) + strided
 
         work = []
         for task in self.nest.maps:
@@ -214,11 +213,11 @@ class _Writer:
 
     def mapping(self) -> tuple[list[str], tuple[int, int, int]]:
         block = f"(Index)blockIdx.x * RT_THREADS * {self.lanes}"
-        thread, step = (f"threadIdx.x * {LANES}", "1") if self.vectors else ("threadIdx.x", "RT_THREADS")  # fmt: skip # noqa: E501
+        thread = f"threadIdx.x * {LANES}" if self.vectors else "threadIdx.x"
         lines = [
             f"const Index count = {self.index(self.count)}, first = {block} + {thread};",
             "if (first >= count) return;",
-            *self.body(step),
+            *self.body("1" if self.vectors else "RT_THREADS"),
         ]
         return lines, (ceiling(self.count, THREADS * self.lanes), 1, 1)
 
@@ -233,12 +232,13 @@ class _Writer:
 
     def declare_total(self, name: str, task: Task) -> None:
         kernel, dtype = task.op.kernel, task.outputs[0].buffer.dtype
-        (combine,) = functions_for(kernel.combine, kernel.combine.kernel.select((dtype, dtype), {})[1])  # fmt: skip # noqa: E501
+        _, loop = kernel.combine.kernel.select((dtype, dtype), {})
+        (combine,) = functions_for(kernel.combine, loop)
         identity = words_of(from_scalar(kernel.identity(dtype), dtype).numpy().tobytes())
         element = c_type(dtype)
         self.functions.append(combine)
         self.setup += [
-            f"const auto {name}_combine = []({element} x, {element} y) {{ return {combine.name}(x, y); }};",  # noqa: E501
+            f"const auto {name}_combine = [](auto x, auto y) {{ return {combine.name}(x, y); }};",
             f"const auto {name}_identity = p.constant<{element}>({self.argument(*identity)});",
             f"{element} {name}[] = {{{', '.join([f'{name}_identity'] * self.lanes)}}};",
         ]

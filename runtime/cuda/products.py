@@ -150,5 +150,6 @@ def in_tiles(batch: Sequence[tuple[Task, Matrices]]) -> list[Launch]:
             words += [address_of(ref), *_strides(ref, own, axes.k, axes.j, axes.outer, axes.inner)]
     call = f"rt_products::multiply<{c_type(dtype)}, {tile // 16}>(p);"
     label = f"{len(batch)} {first.op.name}" if len(batch) > 1 else first.op.name
-    launch = Launch(make_kernel("product", len(words), [call]), (tiles, shares, len(batch)), words, label)  # fmt: skip # noqa: E501
+    kernel = make_kernel("product", len(words), [call])
+    launch = Launch(kernel, (tiles, shares, len(batch)), words, label)
     return [launch, launch_for(Nest([], sums), (), label)] if sums else [launch]

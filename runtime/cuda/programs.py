@@ -28,8 +28,11 @@ class _Program:
 
     def __init__(self, graph: Recorded, layouts: Sequence[Layout]) -> None:
         relocated = any(x.device != node.device for x, node in zip(layouts, graph.inputs))
-        if relocated:
-            common_device(layouts)
+        if relocated and (graph.device != "cpu" or common_device(layouts) == "cpu"):
+            raise ValueError(
+                "this program was traced with tensors on other devices than those of this call; "
+                "move them with .to_device(), or use rt.jit, which adapts"
+            )
         self.placement = placement = Placement(layouts, relocated)
         tasks, outputs = graph.tasks(layouts)
         for task in tasks:

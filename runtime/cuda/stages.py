@@ -93,7 +93,7 @@ class Placement:
         if task.base is not None:
             if self.device_of(task.base) != device:
                 task.base = self.bring(Ref(task.base, 0, (1,)), device).buffer
-            task.outputs[0].buffer.storage = task.base.storage
+            task.outputs[0].buffer.updates = task.base.storage
         self.append(task, device)
 
     def stages(self, outputs: Sequence[Operand]) -> list[Stage]:

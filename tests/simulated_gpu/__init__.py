@@ -1,25 +1,32 @@
-"""A stand-in for the part of CuPy that we call, so that the device's real code runs without a GPU."""
+"""A stand-in for the part of CuPy that we call, so that the device's code runs without a GPU."""
 
 import contextlib
 import ctypes
+import functools
+import importlib
 import sys
 from types import SimpleNamespace
 
 import cupy as real
 import numpy as np
 
+from runtime.conformance.devices import why_no_gpu
+from runtime.core.plans import forget_plans
+from runtime.cuda import connect
+
 from .arrays import MemoryPointer, Namespace, UnownedMemory, ndarray
 from .hardware import Allocation, Hardware
 
 
 class Cupy(Namespace):
-    """`hardware` is the GPU. `graphs`, `replays`, `compiled` and `waits` note what was asked of it."""
+    """`graphs`, `replays`, `compiled` and `waits` note what was asked of the `hardware`."""
 
     ndarray = ndarray
 
     def __init__(self, folder):
         super().__init__(real, np)
         self.hardware = ndarray.hardware = Hardware(folder)
+        self.rehearse = self.hardware.rehearse
         self.graphs, self.replays, self.compiled, self.waits = 0, 0, [], []
         self.names, self.captures = [], {}
         self.current = [self.stream(null=True)]
@@ -29,7 +36,9 @@ class Cupy(Namespace):
             Event=lambda disable_timing: SimpleNamespace(ptr=1),
             MemoryPointer=MemoryPointer,
             Module=self.module,
-            Stream=type("Stream", (), {"null": self.current[0], "__new__": lambda _, **k: stream(**k)}),
+            Stream=type(
+                "Stream", (), {"null": self.current[0], "__new__": lambda _, **k: stream(**k)}
+            ),
             UnownedMemory=UnownedMemory,
             alloc=self.alloc,
             get_current_stream=lambda: self.current[-1],
@@ -68,7 +77,10 @@ class Cupy(Namespace):
 
     def memcpy_async(self, dst, src, size, kind, stream):
         assert (kind, stream) == (real.cuda.runtime.memcpyHostToDevice, 0)
-        data, target = np.frombuffer(ctypes.string_at(src, size), np.uint8), self.hardware.at(dst, size)
+        data, target = (
+            np.frombuffer(ctypes.string_at(src, size), np.uint8),
+            self.hardware.at(dst, size),
+        )
         self.hardware.queue.append(lambda: np.copyto(target, data))
 
     def memset_async(self, ptr, value, size, stream):
@@ -131,23 +143,30 @@ class Cupy(Namespace):
         return Stream()
 
 
+_stand_in = functools.cache(Cupy)
+
+
 @contextlib.contextmanager
-def installed(stand_in):
-    """The device "cuda" is the stand-in for this while."""
-    from runtime.conformance.devices import why_no_gpu
-    from runtime.core.plans import forget_plans
-    from runtime.cuda import connect
+def installed(folder):
+    """The device "cuda" is a stand-in for this while, and builds its kernels in `folder`."""
+    stand_in, modules = _stand_in(folder), {}
+    importlib.import_module("cupyx")  # now, since it imports the real CuPy
+    for name in ("scipy.sparse", "scipy.sparse.linalg"):
+        scipys = importlib.import_module(name)  # CuPy's cannot be imported without cuBLAS
+        modules[f"cupyx.{name}"] = Namespace(scipys, scipys)
+    modules["cupy"] = stand_in
+    originals = {name: sys.modules.get(name) for name in modules}
 
-    import cupyx  # noqa: F401 # isort: skip # it imports the real CuPy
-
-    def switch(module):
-        sys.modules["cupy"] = module
+    def switch(chosen):
+        sys.modules.update(chosen)
+        for name in [name for name, module in chosen.items() if module is None]:
+            del sys.modules[name]
         connect.cache_clear()
         why_no_gpu.cache_clear()
         forget_plans()
 
-    switch(stand_in)
+    switch(modules)
     try:
         yield stand_in
     finally:
-        switch(real)
+        switch(originals)

@@ -120,7 +120,9 @@ class ndarray:
 
     def __array_ufunc__(self, ufunc, method, *args, **kwargs):
         getattr(real, ufunc.__name__)
-        function = ufunc if method == "__call__" else functools.partial(getattr(Ufunc, method), ufunc)
+        function = (
+            ufunc if method == "__call__" else functools.partial(getattr(Ufunc, method), ufunc)
+        )
         return on_device(function)(*args, **kwargs)
 
 

@@ -47,7 +47,7 @@ class Hardware:
         self.compile(*FLAGS, "-x", "c++-header", "-o", "shim.h.gch", HERE / "shim.h")
         self.walk = ctypes.CDLL(folder / "grid.so", ctypes.RTLD_GLOBAL).walk
         self.sources, self.entries, self.queue, self.launches = {}, {}, [], 0
-        self.rehearsing = False  # kernels are only noted for the next build, and never run
+        self.rehearsing = False
 
         # The same pages twice: at the device's addresses, and where this module reaches them.
         pages = os.memfd_create("gpu")
@@ -133,6 +133,16 @@ class Hardware:
             assert not diverged, f"only some threads reach a barrier in {name}"
 
         return run
+
+    def rehearse(self, work):
+        """Do `work` with kernels that are only noted, so that one build serves its real run."""
+        self.wait()
+        self.rehearsing = True
+        try:
+            work()
+            self.wait()
+        finally:
+            self.rehearsing = False
 
     def wait(self):
         queue, self.queue = self.queue, []

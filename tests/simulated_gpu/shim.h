@@ -16,6 +16,7 @@ struct Triple { unsigned x, y, z; };
 extern Triple threadIdx, blockIdx, gridDim;
 void __syncthreads();
 
+inline void *__cvta_global_to_generic(size_t address) { return (void *)address; }
 inline void __threadfence() {}
 inline unsigned __umulhi(unsigned x, unsigned y) { return (uint64_t)x * y >> 32; }
 inline uint64_t __umul64hi(uint64_t x, uint64_t y) { return (unsigned __int128)x * y >> 64; }

@@ -17,11 +17,7 @@ template <int COUNT> struct rt_arguments {
 
     template <typename T> RT_METHOD T *address(int at) const {
         const long long word = words[at];
-        T *pointer = (T *)(table ? table[word >> 48] + (word & 0xffffffffffffLL) : word);
-#ifdef __CUDA_ARCH__
-        __builtin_assume(__isGlobal(pointer));
-#endif
-        return pointer;
+        return (T *)__cvta_global_to_generic(table ? table[word >> 48] + (word & 0xffffffffffffLL) : word);
     }
 
     template <typename T> RT_METHOD T scalar(int at) const { return unpacked<T>(at, table != nullptr); }
