@@ -32,6 +32,7 @@ test-plugins: $(VENV)/installed-dev
 # For a machine with a GPU and no network. It uses $(PYTHON)'s own packages, and those in wheels/.
 test-gpu: export PYTHONPATH := $(abspath .packages):$(abspath build/gpu)
 test-gpu: export RUNTIME_TEST_GPU := 1
+test-gpu: export XLA_PYTHON_CLIENT_PREALLOCATE := false
 test-gpu:
 	rm -rf build/gpu
 	$(if $(wildcard wheels/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --target build/gpu wheels/*.whl)

@@ -25,7 +25,7 @@ from workloads import WORKLOADS, Workload, nth_derivative, one, uniform
 
 ROUNDS = 5
 ROUND_SECONDS = 0.1
-COMPILE_SECONDS = 30  # after which a library tries no further spelling of a workload
+COMPILE_SECONDS = 20  # after which a library tries no further spelling of a workload
 LARGE = 1 << 27  # float32 elements, far more than any GPU's cache holds
 
 EAGER_OPS = ["add-8", "broadcast-add", "tanh-4M", "sum-rows-4M", "remainder"]

@@ -196,7 +196,7 @@ def test_a_function_of_cupy_arrays_is_checked_and_keeps_no_hold_on_its_result():
     x, kept = cuda([1.0, 2.0]), []
     with pytest.raises(ValueError, match=r"mine.*: the GPU kernel returned \[Spec\(\(1,\)"):
         op(lambda x: x[:1])(x)
-    with pytest.raises(TypeError, match="mine.*: the kernel must return CuPy arrays"):
+    with pytest.raises(TypeError, match=r"mine.*: the kernel must return CuPy arrays"):
         op(lambda x: np.ones(2))(x)
     y, same = op(lambda x: kept.append(x * 2) or kept[0])(x), op(lambda x: x)(x)
     same[0] = 9

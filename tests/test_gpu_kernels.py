@@ -115,6 +115,7 @@ def test_complex_functions_have_the_special_values_of_the_cpu():
             assert close.all(), (name, z[~close], got[~close], wanted[~close])
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_edges_of_integers_halves_and_nans():
     big, tiny = np.array([2**63, 5, 2**64 - 1], np.uint64), np.float32([1e-45, -1e-40, 0])
     ends, nans = np.int32([2**31 - 1, -(2**31), 7]), np.array([1, -np.nan, np.nan, -2, 1])
@@ -232,7 +233,17 @@ def test_random_programs(seeds):
         assert [host(y).tobytes() for y in first] == [host(y).tobytes() for y in replayed], context
 
 
-def test_a_training_step_with_an_optimiser():
+def test_large_eager_derivatives_and_looped_batches():
+    def solved(x):
+        return rt.vmap(lambda row: rt.searchsorted(rt.sort(row), row))(x)
+
+    slope = rt.grad(lambda x: rt.sum(rt.atan2(x, x * x + 1) ** 2))
+    x = normal(140_000)
+    assert_close([slope(cuda(x))], [slope(rt.asarray(x))], 1e-13, "")
+    assert_same([(solved, normal(3, 5))])
+
+
+def test_training_steps():
     def trained(device):
         layers = rt.nn.init_mlp(rt.random.default_rng(0, device=device), [2, 12, 12, 1])
         points = rt.random.default_rng(1).normal(size=(300, 2), device=device)

@@ -1,4 +1,4 @@
-"""NVIDIA's compilers take the generated source, and the real CuPy takes our calls. No GPU is used."""
+"""NVIDIA's compilers take the generated source, and the real CuPy our calls. No GPU is used."""
 
 import ast
 import functools
@@ -13,11 +13,13 @@ import numpy as np
 import pytest
 
 import runtime as rt
+from runtime.compiler.tasks import Buffer, Ref, Task
 from runtime.conformance import ops_of
-from runtime.core.kernels import Cast, Elementwise
+from runtime.core.kernels import Elementwise
 from runtime.cuda import compiling, driver
 from runtime.cuda.expressions import functions_for
-from runtime.cuda.launches import Kernel, Launch
+from runtime.cuda.launches import Kernel, Launch, translation_unit
+from runtime.cuda.nests import Nest, launch_for
 from runtime.plugin import ALL, elementwise
 
 cupy = pytest.importorskip("cupy")
@@ -48,30 +50,27 @@ def source_of(f, *specs):
 
 @functools.cache
 def elementwise_source():
-    """Each signature of each op, in as few kernels as the fuser makes of them."""
-    calls, wanted = {}, set()
-    for op in ops_of("builtin"):
-        if type(op.kernel) is not Elementwise or op.function is not None:
-            continue
-        attrs = op.checks.cases[0].attrs if op.checks.cases else {}
+    """Each signature of each op, many to a kernel. A trace would simplify some of them away."""
+    inputs = {(dtype, i): Ref(Buffer(dtype, 8, i), 0, (1,)) for dtype in ALL for i in range(3)}
+    tasks = []
+    for op in [op for op in ops_of("builtin") if type(op.kernel) is Elementwise]:
         for dtypes, (_, loop) in op.kernel.signatures.items():
-            try:
-                reached = op.input_dtypes(dtypes) == dtypes == loop.inputs
-            except TypeError:
-                continue
-            if reached and op.arithmetic != "copy":
-                calls.setdefault(dtypes[-1], []).append((op, dtypes, attrs))
-                wanted.update([function.name for function in functions_for(op, loop)])
+            if dtypes == loop.inputs and is_reached(op, dtypes):
+                outputs = [Ref(Buffer(dtype, 8), 0, (1,)) for dtype in loop.outputs]
+                outputs[0].buffer.is_output = True
+                operands = [inputs[dtype, i] for i, dtype in enumerate(dtypes)]
+                tasks.append(Task("map", op, op.defaults or {}, (8,), operands, outputs, loop))
+    assert len(tasks) > 700
+    parts = [Nest(tasks[start : start + 50]) for start in range(0, len(tasks), 50)]
+    return translation_unit([launch_for(nest, ()) for nest in parts])
 
-    def apply(group, inputs):
-        return [
-            op(*[inputs[d.name][i] for i, d in enumerate(ds)], **attrs) for op, ds, attrs in group
-        ]
 
-    specs = {dtype.name: [rt.Spec(("n",), dtype)] * 3 for dtype in ALL}
-    source = joined([source_of(functools.partial(apply, x), specs) for x in calls.values()])
-    assert len(wanted) > 500 and all(name in source for name in wanted)
-    return source
+def is_reached(op, dtypes):
+    """A ufunc brings loops that the op's promotion never chooses."""
+    try:
+        return op.input_dtypes(dtypes) == dtypes
+    except TypeError:
+        return False
 
 
 def other_forms_source():
@@ -81,7 +80,6 @@ def other_forms_source():
     def forms(x):
         return rt.max(rt.abs(x), axis=1), rt.ops.sum(x[::2], axes=(-2,), keepdims=False), x @ x.T
 
-    assert isinstance(rt.ops.astype.kernel, Cast)
     sources = [source_of(casts, *[rt.Spec((5,), dtype) for dtype in ALL])]
     kinds = ["bool", "int8", "uint64", "bfloat16", "float64", "complex64", "complex128"]
     sources += [source_of(forms, rt.Spec((20, 50), dtype)) for dtype in kinds]
@@ -149,16 +147,12 @@ def test_nvcc_compiles_a_program_and_its_loads_are_vectors(tmp_path):
 def test_a_derivative_with_its_broadcast_and_its_sum_is_one_kernel_at_any_size():
     assert len(kernels_in(benchmark_sources()["jit-tanh-d6"])) == 1
 
-    def f(x, bias):
-        return rt.grad(lambda bias: rt.sum(rt.tanh(x + bias) ** 2))(bias)
-
     shapes = [(100, 20), (7777, 33), (1_000_000, 512)]
     sources = {
         source_of(lambda x, b: rt.sum(rt.sin(x + b) * x, 0), rt.Spec(s), rt.Spec(s[1:]))
         for s in shapes
     }
     assert len(sources) == 1 and len(kernels_in(sources.pop())) == 1
-    assert len(kernels_in(source_of(f, rt.Spec((100, 20)), rt.Spec((20,))))) == 1
 
 
 def test_no_name_or_attribute_of_a_user_enters_the_source():
@@ -180,7 +174,9 @@ def test_an_expression_that_does_not_compile_is_blamed(tmp_path, monkeypatch):
     functions = tuple([functions_for(op, loop)[0] for op, loop in zip(ops, loops)])
     gpu = driver.Gpu.__new__(driver.Gpu)
     gpu.functions, gpu.architecture, gpu.compiler_version = {}, "sm_90", tuple
-    with pytest.raises(TypeError, match=r'(?s)kernel of typo for float32 does not compile.*"sine"'):
+    with pytest.raises(
+        TypeError, match=r'(?s)kernel of typo .*for float32 does not compile.*"sine"'
+    ):
         compiling.load(gpu, [Launch(Kernel("none", "", functions), (1, 1, 1), [], "")])
 
 

@@ -1,8 +1,8 @@
 """The device "cuda": generated kernels, launched through CuPy.
 
 A program's way is `stages` (what runs where), `grouping` (what shares a kernel), `nests` and
-`products` (source and arguments), `linking` (memory), `machine` (launches). An eager op is a program
-of one op. Only `driver` calls CuPy, so all up to `linking` works without it.
+`products` (source and arguments), `linking` (memory), `machine` (launches). An eager op is a
+program of one op. Only `driver` calls CuPy, so all up to `linking` works without it.
 """
 
 from . import border

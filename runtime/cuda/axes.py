@@ -16,7 +16,7 @@ class Axis(NamedTuple):
 
 
 def merged(dims: Ints, chosen: Iterable[int], refs: Sequence[Ref]) -> list[Axis]:
-    """These dimensions as the first operand has them in memory, and as few as all operands allow."""
+    """These dimensions in the first operand's memory order, and as few as all operands allow."""
     axes: list[Axis] = []
     for dimension in sorted(chosen, key=lambda d: [-abs(ref.strides[d]) for ref in refs]):
         size = dims[dimension]

@@ -24,7 +24,7 @@ def hand_over(stream: Any) -> None:
 
 
 class _Borrowed:
-    """The producer may reuse its memory on any stream, so our kernels must be done with it first."""
+    """The producer may reuse its memory on any stream, so our kernels must finish first."""
 
     def __init__(self, array: Array) -> None:
         self.array, self.wait = array, connect().synchronize

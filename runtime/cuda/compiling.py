@@ -83,7 +83,7 @@ def load(gpu: Gpu, launches: Sequence[Launch]) -> None:
 
 
 def _culprits(launches: Sequence[Launch], log: str) -> str:
-    """The log quotes the line at fault, and each expression is on a line that names its function."""
+    """The log quotes the line at fault, and the line of an expression names its function."""
     functions = {each for launch in launches for each in launch.kernel.functions}
-    labels = sorted({each.label for each in functions if each.name in log})
+    labels = sorted({each.label for each in functions if f"/* {each.name} */" in log})
     return f"the GPU kernel of {' and '.join(labels) or 'this program'} does not compile"

@@ -1,7 +1,7 @@
 """Every call into CuPy.
 
-All work goes to CUDA's legacy default stream, whichever stream CuPy has been told to use. So it runs
-in the order it was queued, and memory may go back to CuPy's pool as soon as we drop it.
+All work goes to CUDA's legacy default stream, whichever stream CuPy has been told to use. So it
+runs in the order it was queued, and memory may go back to CuPy's pool as soon as we drop it.
 """
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ class Gpu:
                 memory = self._cuda.alloc(nbytes)
         if memory.device_id != self.index:
             raise RuntimeError(
-                f'"cuda" is GPU {self.index}, and CuPy\'s current device is now {memory.device_id}; '
+                f'"cuda" is GPU {self.index}, but CuPy\'s device is now {memory.device_id}; '
                 "use one process per GPU"
             )
         return memory

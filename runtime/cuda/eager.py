@@ -48,7 +48,7 @@ class _Call:
         return link(launches, self.results, len(self.inputs))
 
     def elementwise(self, specs: Sequence[Spec]) -> Executable:
-        shape, tasks = specs[0].shape, []
+        shape, tasks = specs[0].shape, list[Task]()
         signature = self.op.input_dtypes(tuple([x.dtype for x in self.layouts]))
         _, loop = self.op.kernel.select(signature, self.attrs)
 

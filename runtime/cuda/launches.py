@@ -34,7 +34,7 @@ class Kernel(NamedTuple):
 
 
 class Word(NamedTuple):
-    """An argument that only a call knows: `nbytes` at an offset in a buffer, or else that address."""
+    """An argument that only a call knows: `nbytes` at a place in a buffer, or else its address."""
 
     buffer: Buffer
     offset: int

@@ -49,7 +49,7 @@ class _Crossing(Plan):
 
 
 def plan_move(layout: Layout, device: str) -> Plan:
-    """A contiguous copy on `device`. A single value travels as a kernel's argument, with no wait."""
+    """A contiguous copy on `device`. A single value goes as a kernel's argument, with no wait."""
     repeated = layout.size > 0 and not any(layout.strides)
     if device == "cpu" or (layout.device == "cpu" and not repeated):
         return _Crossing(make_layout(layout.dtype, layout.shape, None, device))

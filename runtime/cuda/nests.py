@@ -1,8 +1,8 @@
 """One kernel for a stretch of maps and the reductions that close it.
 
-A thread loads a few elements of every input, its lanes, before it computes on any: that keeps enough
-loads in flight to fill the memory bus. The source depends on how operands are laid out relative to
-each other, and on no size.
+A thread loads a few elements of every input, its lanes, before it computes on any: that keeps
+enough loads in flight to fill the memory bus. The source depends on how operands are laid out
+relative to each other, and on no size.
 """
 
 from __future__ import annotations
@@ -222,7 +222,7 @@ class _Writer:
         return lines, (ceiling(self.count, THREADS * self.lanes), 1, 1)
 
     def teams(self, results: int) -> tuple[int, int, int]:
-        """The logarithm of the threads per result and block, and the columns and rows of the grid."""
+        """The logarithm of a block's threads per result, and the grid's columns and rows."""
         widest = THREADS if self.adjacent else THREADS // min(WARP, 1 << _log2(results))
         members = min(_log2(widest), _log2(ceiling(self.count, self.lanes)))
         columns, rounds = ceiling(results, THREADS >> members), self.count >> members

@@ -37,7 +37,7 @@ def elementwise(
     complex: Callable[..., Any] | None = None,
     expansion: Callable[..., Any] | None = None,
     arithmetic: Literal["+", "-", "*", "/", "**2", "**3", "neg", "copy"] | None = None,
-    cuda: str | None = None,
+    cuda: str | Sequence[str] | None = None,
     doc: str | None = None,
     **checks: Unpack[CheckOptions],
 ) -> Op:
@@ -55,7 +55,8 @@ def elementwise(
     expansion: the same as a function of other ops. A compiled program runs it in place of the
         kernel, and so shares its parts with their other users. Derivatives still use `partials`.
     arithmetic: the IEEE operation that this op is exactly; the compiler may merge and collect it.
-    cuda: the scalar expression in x, y and z for the GPU, if the loops do not carry one.
+    cuda: the scalar expression in x, y and z for the GPU, if the loops do not carry one; with
+        several outputs, one for each. It may use all that an expression of `loops.h` may.
     """
     parts = list(kernel) if isinstance(kernel, list) else [kernel]
     parts = [as_ufunc(part) or part for part in parts]

@@ -45,7 +45,7 @@ struct rt_team {
 
     template <typename T, typename Combine>
     RT_METHOD T grand_total(T own, Combine combine, rt_workspace *workspace, long long start) const {
-        for (int block = member; block < (int)gridDim.y; block += members)
+        _Pragma("unroll 8") for (int block = member; block < (int)gridDim.y; block += members)
             own = combine(own, partial<T>(workspace, start, block));
         return total(own, combine);
     }
