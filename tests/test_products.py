@@ -232,3 +232,9 @@ def test_blas_limit_lasts_while_any_thread_holds_it_and_not_in_a_child():
         assert os.waitpid(child, 0)[1] == 0
         assert 1 in while_held
         assert blas_threads() == {2}
+
+
+def test_a_product_large_enough_for_blas():
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype("float32") for shape in [(1003, 1010), (1010, 1001)])
+    np.testing.assert_array_equal(rt.asarray(a) @ rt.asarray(b), a @ b)

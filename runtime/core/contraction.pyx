@@ -121,7 +121,7 @@ cdef class Contraction(Step):
         cdef int64_t side = min(self.axes[M].size, self.axes[N].size, self.axes[K].size)
         if not has_wide_tiles:
             return side >= 32
-        return side > 256 and self.context.product.terms == 1 and not self.context.product.accumulate
+        return side > 1000 and self.context.product.terms == 1 and not self.context.product.accumulate
 
     cdef void estimate_work(self) noexcept:
         cdef double m = self.axes[M].size, n = self.axes[N].size, k = self.axes[K].size
