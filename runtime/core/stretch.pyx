@@ -2,7 +2,8 @@
 
 A piece is a rectangle of the two innermost axes, small enough for its temporaries to stay in L1.
 An operand that is not one contiguous run across the piece is packed into one, so short or
-strided inner axes still reach the vectorised loops.
+strided inner axes still reach the vectorised loops. With a transposed operand and long rows, a piece
+is a band that fits L2: only that operand is packed, and the loops take the band row by row.
 """
 
 cimport cython
@@ -25,6 +26,9 @@ cdef enum:
     L1_BYTES = 24 * 1024
     LONG_PIECE = 16384
     PART_WORK = 32768
+    LONG_ROW = 256
+    BAND_WIDTH = 2048
+    BAND_HEIGHT = 32
 
 cdef enum:
     DIRECT, SCALAR, PACKED, TEMPORARY
@@ -35,6 +39,7 @@ cdef struct Slot:
     int64_t row  # strides in bytes
     int64_t column
     int64_t place  # in the workspace
+    int64_t pitch  # from one row of a piece to the next, as the loops see it
 
 cdef struct Instruction:
     rt_loop function
@@ -64,7 +69,7 @@ cdef class Stretch(Step):
     cdef int64_t* leading  # the axes outside a piece, innermost first: a size, then a stride per operand
     cdef int inputs, operands, slot_count, instruction_count, leading_count
     cdef int64_t rows, columns, height, width, pieces
-    cdef bint single_call
+    cdef bint single_call, by_rows
 
     def __init__(
         self, str name, list axes, int inputs, int operands, list itemsizes, list instructions,
@@ -90,7 +95,7 @@ cdef class Stretch(Step):
         self.store_instructions(instructions)
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
         self.work = repeats * self.rows * self.columns * self.cost()
-        self.single_call = self.pieces == 1 and self.instruction_count == 1 and not self.workspace and (
+        self.single_call = self.pieces == 1 and self.instruction_count == 1 and not self.workspace and not self.by_rows and (
             list(instructions[0][1]) == list(range(operands))
         )
 
@@ -168,14 +173,22 @@ cdef class Stretch(Step):
             length = LONG_PIECE // 2
         else:
             length = max(256, min(4096, L1_BYTES // max(buffered, 1))) // 128 * 128
-        self.width = max(1, min(self.columns, 64 if transposed and self.rows >= 8 else length))
+        self.by_rows = transposed and self.rows >= 8 and self.columns > LONG_ROW
+        if self.by_rows:
+            self.width = min(self.columns, length, BAND_WIDTH)
+            self.height = min(self.rows, BAND_HEIGHT * (2 if 2 * self.width <= BAND_WIDTH else 1))
+            return 0
+        self.width = max(1, min(self.columns, length))
         self.height = max(1, min(self.rows, length // self.width))
+        if transposed and self.height < self.rows:
+            self.height = min(self.rows, max(16, self.height // 16 * 16))  # whole vectors
         # A call per row is cheaper than packing rows that are already long.
         if varying and not transposed and self.columns >= (64 if alone and self.instruction_count == 1 else 256):
             self.height = 1
         return 0
 
     cdef int choose_modes(self, scalars) except -1:
+        cdef int64_t size
         cdef Slot* slot
         cdef int i
         for i in range(self.slot_count):
@@ -184,18 +197,23 @@ cdef class Stretch(Step):
                 slot.mode = TEMPORARY
             elif i < self.inputs and (self.is_scalar(slot) if scalars is None else i in scalars):
                 slot.mode = SCALAR
-            elif self.height == 1 and (self.width == 1 or slot.column == slot.itemsize):
+            elif (self.height == 1 or self.by_rows) and (self.width == 1 or slot.column == slot.itemsize):
                 slot.mode = DIRECT
             else:
                 slot.mode = DIRECT if is_flat(slot, self.width) else PACKED
+            slot.pitch = slot.row
             if slot.mode >= PACKED:
-                slot.place = self.workspace
+                slot.place, size = self.workspace, self.height * self.width * slot.itemsize
+                if self.by_rows:
+                    size = ceiling(self.width * slot.itemsize, 64) * 64 + 64
+                    slot.pitch = size if slot.mode == PACKED else 0
+                    size += (self.height - 1) * slot.pitch
                 # The extra line keeps buffers from sharing cache sets.
-                self.workspace += ceiling(self.height * self.width * slot.itemsize, 64) * 64 + 64
+                self.workspace += ceiling(size, 64) * 64 + 64
         return 0
 
     cdef bint is_scalar(self, Slot* slot) noexcept:
-        return not slot.column and (not slot.row or self.height == 1)
+        return not slot.column and (not slot.row or self.height == 1 or self.by_rows)
 
     cdef int run(self, char** data, char* workspace) noexcept nogil:
         if self.single_call:
@@ -252,13 +270,11 @@ cdef class Stretch(Step):
     cdef inline int run_piece(
         self, char** planes, char** pointers, char** packed_from, int64_t row, int64_t column
     ) noexcept nogil:
-        cdef char* arguments[MOST_ARGUMENTS]
-        cdef int64_t height = min(self.height, self.rows - row)
+        cdef int64_t line, height = min(self.height, self.rows - row)
         cdef int64_t width = min(self.width, self.columns - column)
-        cdef Instruction* instruction
         cdef Slot* slot
         cdef char* start
-        cdef int i, j, status
+        cdef int i, status
         for i in range(self.operands):
             slot = &self.slots[i]
             start = planes[i] + row * slot.row + column * slot.column
@@ -266,16 +282,13 @@ cdef class Stretch(Step):
                 pointers[i] = start
             elif i < self.inputs and (start != packed_from[i] or (width != self.width and height > 1)):
                 copy_tile(
-                    pointers[i], start, Axis(height, width * slot.itemsize, slot.row),
+                    pointers[i], start, Axis(height, self.pitch(slot, width), slot.row),
                     Axis(width, slot.itemsize, slot.column), slot.itemsize,
                 )
                 # A broadcast operand that starts at the same place is packed only once.
                 packed_from[i] = start if height == self.height and width == self.width else NULL
-        for i in range(self.instruction_count):
-            instruction = &self.instructions[i]
-            for j in range(instruction.count):
-                arguments[j] = pointers[instruction.slots[j]]
-            status = instruction.function(arguments, height * width, instruction.strides, instruction.context)
+        for line in range(height if self.by_rows else 1):
+            status = self.run_loops(pointers, line, width if self.by_rows else height * width)
             if status:
                 return status
         for i in range(self.inputs, self.operands):
@@ -283,9 +296,25 @@ cdef class Stretch(Step):
             if slot.mode == PACKED:
                 copy_tile(
                     planes[i] + row * slot.row + column * slot.column, pointers[i],
-                    Axis(height, slot.row, width * slot.itemsize), Axis(width, slot.column, slot.itemsize),
+                    Axis(height, slot.row, self.pitch(slot, width)), Axis(width, slot.column, slot.itemsize),
                     slot.itemsize,
                 )
+        return 0
+
+    cdef inline int64_t pitch(self, Slot* slot, int64_t width) noexcept nogil:
+        return slot.pitch if self.by_rows else width * slot.itemsize
+
+    cdef inline int run_loops(self, char** pointers, int64_t line, int64_t count) noexcept nogil:
+        cdef char* arguments[MOST_ARGUMENTS]
+        cdef Instruction* instruction
+        cdef int i, j, status
+        for i in range(self.instruction_count):
+            instruction = &self.instructions[i]
+            for j in range(instruction.count):
+                arguments[j] = pointers[instruction.slots[j]] + line * self.slots[instruction.slots[j]].pitch
+            status = instruction.function(arguments, count, instruction.strides, instruction.context)
+            if status:
+                return status
         return 0
 
 
