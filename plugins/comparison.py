@@ -42,7 +42,10 @@ isnan = _test(np.isnan, "Whether x, or either part of a complex x, is NaN.")
 isinf = _test(np.isinf, "Whether x, or either part of a complex x, is infinite.")
 isfinite = _test(np.isfinite, "Whether x is neither infinite nor NaN.")
 signbit = elementwise(
-    "signbit", np.signbit, cuda="signbit(x)", doc="Whether the sign bit is set, as it is in -0.0."
+    "signbit",
+    _native.signbit,
+    reference=np.signbit,
+    doc="Whether the sign bit is set, as it is in -0.0.",
 )
 
 

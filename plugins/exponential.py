@@ -39,7 +39,11 @@ def _complex_log1p(z: np.ndarray) -> np.ndarray:
 
 exp = elementwise("exp", [_native.exp, np.exp], [lambda x, out: out], doc="e to the power x.")
 exp2 = elementwise(
-    "exp2", np.exp2, [lambda x, out: _LN2 * out], cuda="exp2(x)", doc="2 to the power x."
+    "exp2",
+    [_native.exp2, np.exp2],
+    [lambda x, out: _LN2 * out],
+    cuda="exp2(x)",
+    doc="2 to the power x.",
 )
 expm1 = elementwise(
     "expm1",
@@ -67,7 +71,7 @@ log1p = elementwise(
 )
 log2 = elementwise(
     "log2",
-    np.log2,
+    [_native.log2, np.log2],
     [lambda x, out: rt.reciprocal(x) * (1 / _LN2)],
     cuda="log2(x)",
     domain=(0.5, 3),
@@ -75,7 +79,7 @@ log2 = elementwise(
 )
 log10 = elementwise(
     "log10",
-    np.log10,
+    [_native.log10, np.log10],
     [lambda x, out: rt.reciprocal(x) * math.log10(math.e)],
     cuda="log10(x)",
     domain=(0.5, 3),
@@ -94,12 +98,12 @@ logaddexp = elementwise(
 )
 logaddexp2 = elementwise(
     "logaddexp2",
-    np.logaddexp2,
+    _native.logaddexp2,
     [
         lambda x, y, out: rt.ops.sigmoid(_LN2 * _gap(x, y)),
         lambda x, y, out: rt.ops.sigmoid(_LN2 * _gap(y, x)),
     ],
-    cuda="x == y ? x + 1 : (x > y ? x : y) + log1p(exp2(-fabs(x - y))) * (T)1.4426950408889634",
+    reference=np.logaddexp2,
     doc="log2(2**x + 2**y), without overflow.",
 )
 

@@ -43,10 +43,18 @@ def _complex_tanh(z: np.ndarray) -> np.ndarray:
 
 
 sinh: Op = elementwise(
-    "sinh", np.sinh, [lambda x, out: cosh(x)], cuda="sinh(x)", doc="The hyperbolic sine."
+    "sinh",
+    [_native.sinh, np.sinh],
+    [lambda x, out: cosh(x)],
+    cuda="sinh(x)",
+    doc="The hyperbolic sine.",
 )
 cosh: Op = elementwise(
-    "cosh", np.cosh, [lambda x, out: sinh(x)], cuda="cosh(x)", doc="The hyperbolic cosine."
+    "cosh",
+    [_native.cosh, np.cosh],
+    [lambda x, out: sinh(x)],
+    cuda="cosh(x)",
+    doc="The hyperbolic cosine.",
 )
 tanh: Op = elementwise(
     "tanh",
@@ -119,7 +127,7 @@ _asinh_slope = elementwise(
 )
 asinh = arcsinh = elementwise(
     "asinh",
-    np.arcsinh,
+    [_native.asinh, np.arcsinh],
     [lambda x, out: _asinh_slope(x)],
     cuda="asinh(x)",
     doc="The inverse of sinh.",
@@ -134,7 +142,7 @@ _acosh_slope = elementwise(
 )
 acosh = arccosh = elementwise(
     "acosh",
-    np.arccosh,
+    [_native.acosh, np.arccosh],
     [lambda x, out: _acosh_slope(x)],
     cuda="acosh(x)",
     domain=(1.5, 4),
@@ -150,7 +158,7 @@ _atanh_slope = elementwise(
 )
 atanh = arctanh = elementwise(
     "atanh",
-    np.arctanh,
+    [_native.atanh, np.arctanh],
     [lambda x, out: _atanh_slope(x)],
     cuda="atanh(x)",
     domain=(-0.8, 0.8),

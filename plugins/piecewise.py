@@ -72,9 +72,9 @@ copysign = elementwise(
 )
 heaviside = elementwise(
     "heaviside",
-    np.heaviside,
+    _native.heaviside,
     [0, lambda x, y, out: Selected(x == 0)],
-    cuda="x > 0 ? 1 : x < 0 ? 0 : x == 0 ? y : x",
+    reference=np.heaviside,
     kinks=[((0.0, 0.5), (0.0, 1.0))],
     doc="0 for negative x, 1 for positive x, and y at 0.",
 )

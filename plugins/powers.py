@@ -98,6 +98,7 @@ _scaled_pow: Op = elementwise(
         lambda c, x, y, out: out * _log_of_base(x),
     ],
     dtypes=COMPLEXES,
+    expansion=lambda c, x, y: rt.where(c == 0, 0, c * _pow(x, y)),
     domain=[(-2, 2), (0.5, 3), (-2, 2)],
     doc="c * x**y, and 0 wherever c is: a power that derivatives have exhausted stays 0 at x = 0.",
 )

@@ -94,9 +94,8 @@ remainder = mod = elementwise(
 )
 fmod = elementwise(
     "fmod",
-    [_native.integer_fmod, np.fmod],
+    [_native.integer_fmod, _native.fmod, np.fmod],
     [1, lambda x, y, out: -(rt.sign(x) * rt.sign(y)) * floor_divide(abs(x), abs(y))],
-    cuda="fmod(x, y)",
     domain=_DIVISION,
     doc="The remainder as in C: it has the sign of x. An integer divisor of 0 raises.",
 )

@@ -33,9 +33,9 @@ sin: Op = elementwise("sin", [_native.sin, np.sin], [lambda x, out: cos(x)], doc
 cos: Op = elementwise("cos", [_native.cos, np.cos], [lambda x, out: -sin(x)], doc="The cosine.")
 tan = elementwise(
     "tan",
-    np.tan,
+    [_native.tan, np.tan],
     [lambda x, out: 1 + rt.square(out)],
-    cuda="tan(x)",
+    reference=np.arctan2,
     domain=(-1.2, 1.2),
     doc="The tangent.",
 )
@@ -112,7 +112,7 @@ hypot: Op = elementwise(
 )
 atan2 = arctan2 = elementwise(
     "atan2",
-    np.arctan2,
+    _native.atan2,
     [
         lambda y, x, out: _per_radius(_direction(x, y), hypot(x, y)),
         lambda y, x, out: -_per_radius(_direction(y, x), hypot(x, y)),

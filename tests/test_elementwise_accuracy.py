@@ -60,6 +60,15 @@ VALUES = [
     (rt.expm1, mp.expm1, 2, [BULK, to_underflow, tiny]),
     (rt.log, mp.log, 1, [between(0.5, 2), positive]),
     (rt.log1p, mp.log1p, 1.6, [UNIT, positive]),
+    (rt.exp2, lambda x: 2**x, 1.1, [BULK, lambda *args: np.log2(positive(*args))]),
+    (rt.log2, lambda x: mp.log(x, 2), 1.2, [between(0.5, 2), positive]),
+    (rt.log10, mp.log10, 1.2, [between(0.5, 2), positive]),
+    (rt.sinh, mp.sinh, 2.2, [BULK, WIDE, tiny]),
+    (rt.cosh, mp.cosh, 1.5, [BULK, WIDE, tiny]),
+    (rt.asinh, mp.asinh, 2, [BULK, positive]),
+    (rt.acosh, mp.acosh, 2.5, [between(1, 3), lambda *args: 1 + positive(*args)]),
+    (rt.atanh, mp.atanh, 2.2, [UNIT, near_one, tiny]),
+    (rt.tan, mp.tan, 3.5, [BULK, turns, positive]),
     (rt.tanh, mp.tanh, 2.6, [UNIT, WIDE, positive]),
     (rt.ops.sech2, lambda x: mp.sech(x) ** 2, 3, [BULK, WIDE]),
     (rt.sin, mp.sin, 2.1, [BULK, turns, positive]),
@@ -102,6 +111,16 @@ def test_values_are_within_a_few_units_of_the_last_place(row, dtype):
     points = np.unique(np.concatenate([draw(rng, dtype) for draw in samplers]).astype(dtype))
     for x, y in zip(points.tolist(), np.asarray(function(points))):
         assert abs(truth(mp.mpf(x)) - float(y)) <= limit * float(np.spacing(abs(y))), x
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_whole_powers_of_the_base_are_exact(dtype):
+    info = np.finfo(dtype)
+    twos = np.arange(info.minexp - info.nmant, info.maxexp).astype(dtype)
+    tens = np.arange(-info.precision, int(np.log10(info.max)) + 1)
+    powers = np.ldexp(np.ones_like(twos), twos.astype(int))
+    assert rt.exp2(twos).tolist() == powers.tolist() and rt.log2(powers).tolist() == twos.tolist()
+    assert rt.log10(np.array([f"1e{k}" for k in tens], dtype)).tolist() == tens.tolist()
 
 
 def derivatives(function, x, orders):

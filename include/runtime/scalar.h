@@ -36,12 +36,14 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_isfinite(...) RT_GENERIC(rt_isfinite, __VA_ARGS__)
 #define rt_isinf(...) RT_GENERIC(rt_isinf, __VA_ARGS__)
 
-/* scalar/division.h. The first two branch; the quick forms hold for a small quotient. */
+/* scalar/division.h. The first three branch; the quick forms hold for a small quotient. */
+#define rt_fmod(...) RT_GENERIC(rt_fmod, __VA_ARGS__)
 #define rt_floor_divide(...) RT_GENERIC(rt_floor_divide, __VA_ARGS__)
 #define rt_remainder(...) RT_GENERIC(rt_remainder, __VA_ARGS__)
 #define rt_is_small_quotient(...) RT_GENERIC(rt_is_small_quotient, __VA_ARGS__)
 #define rt_quick_floor_divide(...) RT_GENERIC(rt_quick_floor_divide, __VA_ARGS__)
 #define rt_quick_remainder(...) RT_GENERIC(rt_quick_remainder, __VA_ARGS__)
+#define rt_quick_fmod(...) RT_GENERIC(rt_quick_fmod, __VA_ARGS__)
 
 /* scalar/exponential.h */
 #define rt_exp(...) RT_GENERIC(rt_exp, __VA_ARGS__)
@@ -49,6 +51,14 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_expm1(...) RT_GENERIC(rt_expm1, __VA_ARGS__)
 #define rt_log(...) RT_GENERIC(rt_log, __VA_ARGS__)
 #define rt_log1p(...) RT_GENERIC(rt_log1p, __VA_ARGS__)
+#define rt_exp2(...) RT_GENERIC(rt_exp2, __VA_ARGS__)
+#define rt_log2(...) RT_GENERIC(rt_log2, __VA_ARGS__)
+#define rt_log10(...) RT_GENERIC(rt_log10, __VA_ARGS__)
+#define rt_sinh(...) RT_GENERIC(rt_sinh, __VA_ARGS__)
+#define rt_cosh(...) RT_GENERIC(rt_cosh, __VA_ARGS__)
+#define rt_asinh(...) RT_GENERIC(rt_asinh, __VA_ARGS__)
+#define rt_acosh(...) RT_GENERIC(rt_acosh, __VA_ARGS__)
+#define rt_atanh(...) RT_GENERIC(rt_atanh, __VA_ARGS__)
 #define rt_tanh(...) RT_GENERIC(rt_tanh, __VA_ARGS__)
 #define rt_sech2(...) RT_GENERIC(rt_sech2, __VA_ARGS__)
 #define rt_tanh_derivative(...) RT_GENERIC(rt_tanh_derivative, __VA_ARGS__)
@@ -64,18 +74,22 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_rel_entr(...) RT_GENERIC(rt_rel_entr, __VA_ARGS__)
 #define rt_pow(...) RT_GENERIC(rt_pow, __VA_ARGS__) /* calls */
 
-/* scalar/trigonometric.h. The first two branch; the quick forms hold for a small angle. */
+/* scalar/trigonometric.h. The first three branch; the quick forms hold for a small angle. */
 #define rt_sin(...) RT_GENERIC(rt_sin, __VA_ARGS__)
 #define rt_cos(...) RT_GENERIC(rt_cos, __VA_ARGS__)
+#define rt_tan(...) RT_GENERIC(rt_tan, __VA_ARGS__)
 #define rt_is_small_angle(...) RT_GENERIC(rt_is_small_angle, __VA_ARGS__)
 #define rt_quick_sin(...) RT_GENERIC(rt_quick_sin, __VA_ARGS__)
 #define rt_quick_cos(...) RT_GENERIC(rt_quick_cos, __VA_ARGS__)
+#define rt_quick_tan(...) RT_GENERIC(rt_quick_tan, __VA_ARGS__)
 #define rt_asin(...) RT_GENERIC(rt_asin, __VA_ARGS__)
 #define rt_acos(...) RT_GENERIC(rt_acos, __VA_ARGS__)
 #define rt_atan(...) RT_GENERIC(rt_atan, __VA_ARGS__)
+#define rt_atan2(...) RT_GENERIC(rt_atan2, __VA_ARGS__)
 #define rt_sinpi(...) RT_GENERIC(rt_sinpi, __VA_ARGS__)
 #define rt_cospi(...) RT_GENERIC(rt_cospi, __VA_ARGS__)
 #define rt_sinc(...) RT_GENERIC(rt_sinc, __VA_ARGS__)
+#define rt_sinc_slope(...) RT_GENERIC(rt_sinc_slope, __VA_ARGS__)
 #define rt_hypot(...) RT_GENERIC(rt_hypot, __VA_ARGS__)
 #define rt_direction(...) RT_GENERIC(rt_direction, __VA_ARGS__)
 #define rt_sinc_derivative(...) RT_GENERIC(rt_sinc_derivative, __VA_ARGS__) /* branches */

@@ -11,6 +11,7 @@ RT_GUARDED_BINARY(floor_divide, RT_FLOATS, rt_floor_divide(x, y),
                   rt_is_small_quotient(x, y), rt_quick_floor_divide(x, y))
 RT_GUARDED_BINARY(remainder, RT_FLOATS, rt_remainder(x, y),
                   rt_is_small_quotient(x, y), rt_quick_remainder(x, y))
+RT_GUARDED_BINARY(fmod, RT_FLOATS, rt_fmod(x, y), rt_is_small_quotient(x, y), rt_quick_fmod(x, y))
 
 /* Dividing the lowest integer by -1 traps in hardware. */
 RT_BINARY(integer_floor_divide, RT_INTEGERS,

@@ -31,3 +31,9 @@ RT_INLINE REAL rt_remainder(REAL x, REAL y) {
     if (residue == 0) return rt_copysign((REAL)0, y);
     return (residue < 0) != (y < 0) ? residue + y : residue;
 }
+
+RT_INLINE REAL rt_quick_fmod(REAL x, REAL y) {
+    return rt_copysign(rt_quick_remainder(rt_abs(x), rt_abs(y)), x);
+}
+
+RT_INLINE REAL rt_fmod(REAL x, REAL y) { return LIBM(fmod)(x, y); }

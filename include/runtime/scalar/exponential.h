@@ -14,12 +14,24 @@ RT_INLINE REAL RT_LOCAL(scale)(REAL value, BITS k) {
     return RT_LOCAL(from_bits)(RT_LOCAL(bits)(value) + (k << MANTISSA));
 }
 
-/* 2^k comes in two factors, so that the result can be subnormal or nearly overflow. */
+/* 2^k (1 + p). The power comes in two factors, so that the result can be subnormal or nearly overflow. */
+RT_INLINE REAL RT_LOCAL(join_exp)(REAL p, BITS k) {
+    const REAL half = RT_LOCAL(scale)(1, k >> 1);
+    return rt_fma(p, half, half) * RT_LOCAL(scale)(1, k - (k >> 1));
+}
+
 RT_INLINE REAL rt_exp(REAL x) {
     BITS k;
-    const REAL p = RT_LOCAL(split_exp)(x, &k), half = RT_LOCAL(scale)(1, k >> 1);
-    const REAL value = rt_fma(p, half, half) * RT_LOCAL(scale)(1, k - (k >> 1));
+    const REAL p = RT_LOCAL(split_exp)(x, &k), value = RT_LOCAL(join_exp)(p, k);
     return rt_abs(x) > PICK(104, 746) ? (x < 0 ? 0 : INFINITE) : value;
+}
+
+RT_INLINE REAL rt_exp2(REAL x) {
+    const REAL rounded = x + ROUNDER, fraction = x - (rounded - ROUNDER);
+    const REAL r = rt_fma(fraction, LN2, fraction * LN2_REST);
+    POLYNOMIAL(tail, EXP, r);
+    const REAL value = RT_LOCAL(join_exp)(rt_fma(r * r, tail, r), RT_LOCAL(bits)(rounded));
+    return rt_abs(x) > PICK(151, 1076) ? (x < 0 ? 0 : INFINITE) : value;
 }
 
 /* exp(-|x|), for a little less work. */
@@ -45,29 +57,41 @@ RT_INLINE BITS RT_LOCAL(nearest_exponent)(REAL x) {
     return (RT_LOCAL(bits)(x) + shift) >> MANTISSA;
 }
 
-/* log(2^(exponent - bias) (1 + f)), from log(1 + f) = 2 atanh(s) with s = f / (2 + f). */
-RT_INLINE REAL RT_LOCAL(join_log)(BITS exponent, REAL bias, REAL f) {
+/* The logarithm of 2^(exponent - bias) (1 + f) to `base`, which is 2, 10, or 0 for e. It comes from
+ * log(1 + f) = 2 atanh(s) with s = f / (2 + f). Constants in two parts make powers of the base exact. */
+RT_INLINE REAL RT_LOCAL(join_log)(BITS exponent, REAL bias, REAL f, const int base) {
     const REAL k = RT_LOCAL(from_bits)(RT_LOCAL(bits)(ROUNDER) + exponent) - (ROUNDER + bias);
     const REAL s = f / (2 + f), z = s * s;
     POLYNOMIAL(tail, LOG, z);
-    return rt_fma(k, LN2, f + rt_fma(s, rt_fma(z, tail, -f), k * LN2_REST));
+    if (!base) return rt_fma(k, LN2, f + rt_fma(s, rt_fma(z, tail, -f), k * LN2_REST));
+    const REAL of_e = base == 2 ? (REAL)1.4426950408889634 : (REAL)0.4342944819032518;
+    const REAL of_e_rest = base == 2 ? PICK(1.925963e-08f, 2.0355273740931033e-17)
+                                     : PICK(-1.010305e-08f, 1.098319650216765e-17);
+    const REAL rest = base == 2 ? f * of_e_rest
+                                : rt_fma(f, of_e_rest, k * PICK(-1.4320989e-08f, -2.8037281277851704e-18));
+    const REAL fraction = rt_fma(f, of_e, rt_fma(s * rt_fma(z, tail, -f), of_e, rest));
+    return rt_fma(k, base == 2 ? 1 : (REAL)0.3010299956639812, fraction);
 }
 
-RT_INLINE REAL rt_log(REAL x) {
+RT_INLINE REAL RT_LOCAL(logarithm)(REAL x, const int base) {
     const int subnormal = x < TWO_TO(1 - BIAS);
     const REAL normal = subnormal ? x * TWO_TO(64) : x;
     const BITS exponent = RT_LOCAL(nearest_exponent)(normal);
     const REAL f = RT_LOCAL(scale)(normal, BIAS - exponent) - 1;
-    const REAL value = RT_LOCAL(join_log)(exponent, subnormal ? BIAS + 64 : BIAS, f);
+    const REAL value = RT_LOCAL(join_log)(exponent, subnormal ? BIAS + 64 : BIAS, f, base);
     const REAL edge = x == 0 ? -INFINITE : x < 0 ? NOT_A_NUMBER : x;
     return RT_LOCAL(blend)((x > 0) & (x < INFINITE), value, edge);
 }
+
+RT_INLINE REAL rt_log(REAL x) { return RT_LOCAL(logarithm)(x, 0); }
+RT_INLINE REAL rt_log2(REAL x) { return RT_LOCAL(logarithm)(x, 2); }
+RT_INLINE REAL rt_log10(REAL x) { return RT_LOCAL(logarithm)(x, 10); }
 
 /* 1 + x only chooses k. The fraction (1 + x) / 2^k - 1 comes from x itself, in one rounding. */
 RT_INLINE REAL RT_LOCAL(finite_log1p)(REAL x) {
     const BITS exponent = RT_LOCAL(nearest_exponent)(1 + x);
     const REAL inverse = RT_LOCAL(scale)(4, BIAS - exponent); /* 4 / 2^k, which stays normal */
-    return RT_LOCAL(join_log)(exponent, BIAS, rt_fma(x, inverse, inverse - 4) * (REAL)0.25);
+    return RT_LOCAL(join_log)(exponent, BIAS, rt_fma(x, inverse, inverse - 4) * (REAL)0.25, 0);
 }
 
 RT_INLINE REAL rt_log1p(REAL x) {
@@ -77,6 +101,44 @@ RT_INLINE REAL rt_log1p(REAL x) {
 }
 
 RT_INLINE REAL rt_pow(REAL x, REAL y) { return LIBM(pow)(x, y); }
+
+/* Both work on a quarter of exp(|x|), which overflows no sooner than they do. */
+RT_INLINE REAL rt_sinh(REAL x) {
+    BITS k;
+    const REAL a = rt_abs(x), p = RT_LOCAL(split_exp)(a, &k), quarter = RT_LOCAL(scale)((REAL)0.25, k);
+    const REAL m = rt_fma(p, quarter, quarter - (REAL)0.25);
+    const REAL value = rt_fma(m, (REAL)2, m / (m + (REAL)0.25) * (REAL)0.5);
+    return rt_copysign(RT_LOCAL(blend)(a > PICK(89.5f, 710.5), INFINITE, a < TWO_TO(-30) ? a : value), x);
+}
+
+RT_INLINE REAL rt_cosh(REAL x) {
+    BITS k;
+    const REAL a = rt_abs(x), p = RT_LOCAL(split_exp)(a, &k), quarter = RT_LOCAL(scale)((REAL)0.25, k);
+    const REAL e = rt_fma(p, quarter, quarter), value = rt_fma(e, (REAL)2, (REAL)0.125 / e);
+    return a > PICK(89.5f, 710.5) ? INFINITE : value;
+}
+
+/* log1p(t) for a t that is 2 a once a is large, where it is not formed, since it could overflow. */
+RT_INLINE REAL RT_LOCAL(log_of_twice)(REAL a, REAL t) {
+    const int large = a > TWO_TO(60);
+    const REAL value = RT_LOCAL(finite_log1p)(RT_LOCAL(blend)(large, a, t)) + (large ? LN2 : 0);
+    return RT_LOCAL(blend)(a < INFINITE, value, a);
+}
+
+RT_INLINE REAL rt_asinh(REAL x) {
+    const REAL a = rt_abs(x), t = a + a * a / (1 + rt_sqrt(rt_fma(a, a, (REAL)1)));
+    return rt_copysign(RT_LOCAL(log_of_twice)(a, t), x);
+}
+
+RT_INLINE REAL rt_acosh(REAL x) {
+    const REAL d = x - 1, value = RT_LOCAL(log_of_twice)(x, d + rt_sqrt(rt_fma(d, d, d + d)));
+    return RT_LOCAL(blend)(x < 1, NOT_A_NUMBER, value);
+}
+
+RT_INLINE REAL rt_atanh(REAL x) {
+    const REAL a = rt_abs(x), value = (REAL)0.5 * RT_LOCAL(finite_log1p)((a + a) / (1 - a));
+    return rt_copysign(RT_LOCAL(blend)(a < 1, value, a == 1 ? INFINITE : NOT_A_NUMBER), x);
+}
 
 /* e / (e + 2) with e = expm1(2 |x|). */
 RT_INLINE REAL rt_tanh(REAL x) {

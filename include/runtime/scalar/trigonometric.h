@@ -26,8 +26,11 @@ RT_INLINE REAL rt_quick_cos(REAL x) {
     return rt_abs(x) < TWO_TO(-MANTISSA / 2 - 1) ? 1 : value;
 }
 
+RT_INLINE REAL rt_quick_tan(REAL x) { return rt_quick_sin(x) / rt_quick_cos(x); }
+
 RT_INLINE REAL rt_sin(REAL x) { return rt_is_small_angle(x) ? rt_quick_sin(x) : LIBM(sin)(x); }
 RT_INLINE REAL rt_cos(REAL x) { return rt_is_small_angle(x) ? rt_quick_cos(x) : LIBM(cos)(x); }
+RT_INLINE REAL rt_tan(REAL x) { return rt_is_small_angle(x) ? rt_quick_tan(x) : LIBM(tan)(x); }
 
 /* sin(pi x) and cos(pi x). The period is exact, so no argument is too large. */
 RT_INLINE REAL rt_sinpi(REAL x) {
@@ -42,9 +45,19 @@ RT_INLINE REAL rt_sinc(REAL x) {
     return rt_abs(x) < TWO_TO(-30) ? 1 : rt_isinf(x) ? 0 : value;
 }
 
+/* Near 0, where the closed form cancels, it is the Taylor series of (sin(u) / u)'. */
+RT_INLINE REAL rt_sinc_slope(REAL x) {
+    const REAL u = HALF_TURN * x, far = (rt_cospi(x) - rt_sinpi(x) / u) / x;
+    REAL near = 1;
+    RT_UNROLL for (int k = PICK(6, 10); k > 0; k--)
+        near = rt_fma(near, u * u * (REAL)(-1.0 / (2 * k * (2 * k + 3))), (REAL)1);
+    return RT_LOCAL(blend)(rt_abs(u) <= (REAL)1.5, near * u * (-HALF_TURN / 3), rt_isinf(x) ? 0 : far);
+}
+
 /* The derivatives S(k) of sin(u) / u obey u S(k) + k S(k - 1) = sin(u + k pi / 2). That is stable
  * upwards while k < |u|, and downwards beyond. */
 RT_INLINE REAL rt_sinc_derivative(REAL x, int n) {
+    if (n == 1) return rt_sinc_slope(x);
     const REAL sine = rt_sinpi(x), cosine = rt_cospi(x), u = HALF_TURN * x;
     const REAL waves[] = {sine, cosine, -sine, -cosine};
     REAL value = 0;
@@ -77,11 +90,25 @@ RT_INLINE REAL rt_acos(REAL x) {
     return rt_abs(x) > (REAL)0.5 ? far : near;
 }
 
-RT_INLINE REAL rt_atan(REAL x) {
-    const REAL a = rt_abs(x), inverse = 1 / a, s = a > 1 ? inverse : a, z = s * s;
+/* atan(s) for s up to 1; if `steep`, atan(1 / s). */
+RT_INLINE REAL RT_LOCAL(folded_atan)(REAL s, int steep) {
+    const REAL z = s * s;
     POLYNOMIAL(tail, ATAN, z);
     const REAL angle = rt_fma(s * z, tail, s);
-    return rt_copysign(a > 1 ? HALF_TURN / 2 - (angle - HALF_TURN_REST / 2) : angle, x);
+    return steep ? HALF_TURN / 2 - (angle - HALF_TURN_REST / 2) : angle;
+}
+
+RT_INLINE REAL rt_atan(REAL x) {
+    const REAL a = rt_abs(x), inverse = 1 / a;
+    return rt_copysign(RT_LOCAL(folded_atan)(a > 1 ? inverse : a, a > 1), x);
+}
+
+/* Two zeros lie on the axis, and two infinities on the diagonal. */
+RT_INLINE REAL rt_atan2(REAL y, REAL x) {
+    const REAL a = rt_abs(x), b = rt_abs(y), ratio = RT_LOCAL(blend)(b > a, a, b) / RT_LOCAL(blend)(b > a, b, a);
+    const REAL angle = RT_LOCAL(folded_atan)(RT_LOCAL(blend)(a == b, a == 0 ? 0 : 1, ratio), b > a);
+    const int left = rt_copysign((REAL)1, x) < 0;
+    return rt_copysign(RT_LOCAL(blend)(left, HALF_TURN - (angle - HALF_TURN_REST), angle), y);
 }
 
 /* A power of two that keeps the squares of x and y in range. */
