@@ -223,7 +223,7 @@ STATEMENTS = {
         sgd_step(v, u, zero, count)
     """,
 }
-SIZED_BY_DATA = re.compile(r"^v\[mask\]$|nonzero\(mask|unique|to_numpy|path")
+SIZED_BY_DATA = re.compile(r"bincount|^v\[mask\]$|nonzero\(mask|unique|to_numpy|path")
 NO_GRADIENT = re.compile(r"\] = |_step\(|to_numpy|path|full_like")
 
 # The peers' spellings of elementwise ops that they know by another name, or not at all.

@@ -20,6 +20,7 @@ from runtime.plugin import (
     elementwise,
     hookimpl,
     ops_in,
+    replayed,
 )
 
 from .logistic import sigmoid, softplus
@@ -102,7 +103,7 @@ def _activation(
     """Make a composite of a function of one tensor. `reference` is for the default arguments."""
     return lambda function: composite(
         function.__name__.removeprefix("_"),
-        in_full_precision(function),
+        replayed(in_full_precision(function)),
         dtypes=FLOATS,
         domain=(-4, 4),
         reference=reference,

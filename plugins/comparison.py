@@ -17,6 +17,7 @@ from runtime.plugin import (
     elementwise,
     hookimpl,
     ops_in,
+    replayed,
     tensor_method,
 )
 
@@ -68,7 +69,9 @@ def _isclose(
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 
 
-isclose = composite("isclose", _isclose, reference=np.isclose, cases=[Case((9,), (9,), atol=1.0)])
+isclose = composite(
+    "isclose", replayed(_isclose), reference=np.isclose, cases=[Case((9,), (9,), atol=1.0)]
+)
 
 tensor_method("__eq__", equal)
 tensor_method("__ne__", not_equal)

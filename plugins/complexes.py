@@ -23,6 +23,7 @@ from runtime.plugin import (
     hookimpl,
     linear,
     ops_in,
+    replayed,
     snapshot,
     tensor_method,
 )
@@ -94,7 +95,9 @@ def _angle(x: Any, /, *, deg: bool = False) -> Tensor:
     return rt.rad2deg(radians) if deg else radians
 
 
-angle = composite("angle", _angle, reference=np.angle, cases=[Case((5,))], domain=(0.5, 2))
+angle = composite(
+    "angle", replayed(_angle), reference=np.angle, cases=[Case((5,))], domain=(0.5, 2)
+)
 conjugate = conj
 
 tensor_method("real", property(real))

@@ -13,6 +13,7 @@ from runtime.plugin import (
     FLOATS,
     Case,
     DType,
+    Lines,
     Op,
     Spec,
     Tensor,
@@ -69,10 +70,10 @@ def _real_dtype(dtype: DType) -> DType:
     return rt.float32 if dtype is rt.complex64 else rt.float64
 
 
-def _inverse_real_kernel(x: Any, n: int, axis: int, norm: Any) -> Any:
+def _inverse_real_kernel(x: Any, n: int, axis: int, norm: Any, out: Any = None) -> Any:
     if not x.shape[axis]:  # NumPy would return uninitialised memory
         x = np.zeros((*x.shape[:axis], 1, *x.shape[axis:][1:]), x.dtype)
-    return np.fft.irfft(x, n, axis, norm)
+    return np.fft.irfft(x, n, axis, norm, out)
 
 
 def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
@@ -99,15 +100,17 @@ def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
             x = cupy.moveaxis(x, 0, axis)
         return getattr(cupy.fft, name)(x, n, axis, norm)
 
+    kernel = _inverse_real_kernel if name == "irfft" else getattr(np.fft, name)
     return linear(
         name,
-        _inverse_real_kernel if name == "irfft" else getattr(np.fft, name),
+        Lines(kernel),
         spec,
         [transpose],
         batch="leading",
         dtypes=FLOATS if name == "rfft" else COMPLEXES,
         promote=(lambda x: (widened(inexact(x)[0]),)) if name == "rfft" else _complex,
         cuda=on_cuda,
+        reference=kernel,
         cases=[
             Case((2, 4), n=4, axis=-1, norm="backward"),
             Case((3, 2), n=7, axis=-2, norm="ortho"),

@@ -7,7 +7,17 @@ import math
 import numpy as np
 
 import runtime as rt
-from runtime.plugin import FLOATS, Case, NativeLibrary, Op, composite, elementwise, hookimpl, ops_in
+from runtime.plugin import (
+    FLOATS,
+    Case,
+    NativeLibrary,
+    Op,
+    composite,
+    elementwise,
+    hookimpl,
+    ops_in,
+    replayed,
+)
 
 from .promotion import in_full_precision
 from .references import from_scipy
@@ -75,7 +85,7 @@ ndtri = elementwise(
 )
 erfcinv = composite(
     "erfcinv",
-    in_full_precision(lambda x: -math.sqrt(0.5) * ndtri(0.5 * x)),
+    replayed(in_full_precision(lambda x: -math.sqrt(0.5) * ndtri(0.5 * x))),
     dtypes=FLOATS,
     domain=(0.2, 1.8),
     reference=from_scipy("erfcinv"),

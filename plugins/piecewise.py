@@ -20,6 +20,7 @@ from runtime.plugin import (
     elementwise,
     hookimpl,
     ops_in,
+    replayed,
     tensor_method,
 )
 
@@ -175,7 +176,9 @@ def _nan_to_num(x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = 
     return where(rt.isnan(x), nan, finite)
 
 
-nan_to_num = composite("nan_to_num", _nan_to_num, reference=np.nan_to_num, cases=[Case((5,))])
+nan_to_num = composite(
+    "nan_to_num", replayed(_nan_to_num), reference=np.nan_to_num, cases=[Case((5,))]
+)
 
 tensor_method("__abs__", abs)
 tensor_method("abs", abs)

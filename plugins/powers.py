@@ -16,6 +16,7 @@ from runtime.plugin import (
     elementwise,
     hookimpl,
     ops_in,
+    replayed,
     tensor_method,
 )
 
@@ -127,6 +128,7 @@ _SHORTCUTS: dict[float, Callable[[Tensor], Tensor]] = {
 }
 
 
+@replayed
 def pow(x: Any, y: Any, /) -> Tensor:
     """x to the power y. An integer to a negative integer power raises.
 

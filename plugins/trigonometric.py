@@ -17,6 +17,7 @@ from runtime.plugin import (
     elementwise,
     hookimpl,
     ops_in,
+    replayed,
     tensor_method,
 )
 
@@ -125,7 +126,7 @@ atan2 = arctan2 = elementwise(
 
 deg2rad = radians = composite(
     "deg2rad",
-    in_full_precision(lambda x: x * (math.pi / 180)),
+    replayed(in_full_precision(lambda x: x * (math.pi / 180))),
     dtypes=FLOATS,
     reference=np.deg2rad,
     cases=[Case((5,))],
@@ -133,7 +134,7 @@ deg2rad = radians = composite(
 )
 rad2deg = degrees = composite(
     "rad2deg",
-    in_full_precision(lambda x: x * (180 / math.pi)),
+    replayed(in_full_precision(lambda x: x * (180 / math.pi))),
     dtypes=FLOATS,
     reference=np.rad2deg,
     cases=[Case((5,))],

@@ -229,3 +229,18 @@ def test_the_edges_of_integer_division():
     lowest = rt.asarray([-(2**63)])
     assert ((lowest // -1).item(), (lowest % -1).item()) == (-(2**63), 0)
     same(rt.asarray([1, -1, 0]) / 0, np.array([np.inf, -np.inf, np.nan]))
+
+
+@pytest.mark.parametrize("shape", [(9, 257), (70, 2100), (131, 300), (3, 67, 515), (200, 129)])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "complex128"])
+@pytest.mark.parametrize("wrap", [lambda f: f, rt.jit])
+def test_transposed_operands_meet_others_in_bands(shape, dtype, wrap):
+    def f(xp, x, y, column, row):
+        return xp.where(column > 1, x.mT * y + row, column - x.mT), (x.mT + y).mT
+
+    rng, flipped = np.random.default_rng(0), (*shape[:-2], shape[-1], shape[-2])
+    data = [rng.integers(0, 9, s) for s in (flipped, shape, (shape[-2], 1), shape[-1])]
+    data = [x.real.astype(dtype if i != 2 else "int8") for i, x in enumerate(data)]
+    found = wrap(lambda *args: f(rt, *args))(*map(rt.asarray, data))
+    for have, want in zip(found, f(np, *data)):
+        np.testing.assert_array_equal(have, want)

@@ -53,3 +53,20 @@ def test_it_stands_for_its_function():
     assert rt.reshape.__name__ == "reshape" and "another shape" in rt.reshape.__doc__
     with pytest.raises(TypeError, match="shape"):
         rt.reshape(rt.ones(1))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "name", ["selu", "celu", "mish", "hardswish", "hardtanh", "softshrink", "leaky_relu"]
+)
+def test_an_elementwise_script_keeps_its_bits_once_it_is_fused(name, dtype):
+    data = np.random.default_rng(0).normal(0, 3, (300, 500))
+    data[0, :4] = np.nan, np.inf, -np.inf, -0.0
+    f, x = getattr(rt.nn, name), rt.asarray(data.astype(dtype)).T
+    first, slope = np.asarray(f(x)), rt.grad(lambda x: f(x).sum())
+    first_slope = np.asarray(slope(x))
+    for _ in range(40):
+        last = np.asarray(f(x))
+    np.testing.assert_array_equal(last, first)
+    assert np.array_equal(np.signbit(last[first == 0]), np.signbit(first[first == 0]))
+    np.testing.assert_array_equal(slope(x), first_slope)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -25,6 +26,7 @@ def _keep_dicts_in_order() -> contextlib.ExitStack:
     """For good, but only in our namespace."""
     setting = contextlib.ExitStack()
     setting.enter_context(trees.dict_insertion_ordered(True, namespace=_NAMESPACE))
+    atexit.register(setting.close)  # or it would end while optree is being torn down
     return setting
 
 

@@ -1,4 +1,4 @@
-"""On large eager operands, a partial and its product with a derivative run as one fused pass."""
+"""Fused passes for eager code: a partial times a large derivative, and elementwise scripts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..autodiff.rules import use_compiler
-from ..core import trees
+from ..core import scripts, trees
 from ..core.graph import NodeKind, Scope, ancestors
 from ..core.layout import Spec
 from ..core.sizes import frozen
@@ -55,3 +55,4 @@ def run_fused(
 
 
 use_compiler(run_fused)
+scripts.use_compiler(functools.partial(Jit, guarded=False))

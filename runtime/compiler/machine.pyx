@@ -14,7 +14,7 @@ from ..core.array cimport Array, empty
 from ..core.layout cimport Layout, make_layout
 from ..core.plans cimport Plan, copied
 from ..core.step cimport THREADED_WORK, Step
-from ..core.tensor cimport Tensor, new_tensor
+from ..core.tensor cimport Operation, Tensor, new_tensor
 from ..core.threads cimport exception_for, now, parallel, park_exception
 
 from ..core.dtypes import uint8
@@ -178,7 +178,7 @@ cdef int run_lane(void* context, int64_t lane, char* workspace) noexcept nogil:
 cdef class EagerCall(Step):
     """An op whose kernel the compiler cannot see into. Its results become the arrays of `results`."""
 
-    cdef object op
+    cdef Operation op
     cdef dict attrs
     cdef list views, results
 
@@ -187,7 +187,8 @@ cdef class EagerCall(Step):
 
     cdef int call(self, list arrays, char** slots) except -1:
         cdef Array array
-        results = self.op(*[new_tensor(view_of(arrays, view), None) for view in self.views], **self.attrs)
+        operands = tuple([new_tensor(view_of(arrays, view), None) for view in self.views])
+        results = self.op.call(operands, self.attrs or None)
         for slot, result in zip(self.results, results if type(results) is tuple else (results,)):
             array = (<Tensor>result).array
             arrays[slot] = array = array if array.layout.contiguous else copied(array)

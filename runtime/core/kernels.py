@@ -7,6 +7,7 @@ blocks and other devices need to know of it. Strides and offsets here count elem
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,7 @@ from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_la
 from .loop import Loop, PythonLoop
 from .plans import CASTS, AssemblyPlan, FunctionPlan, Plan, StepPlan, ViewPlan, copy_step
 from .reduction import Reduction
-from .routines import RoutinePlan
+from .routines import LinesPlan, RoutinePlan
 from .step import Step, merge_axes
 from .stretch import Stretch
 from .windows import WindowPlan, WindowUpdatePlan, window_view
@@ -27,7 +28,7 @@ from .windows import WindowPlan, WindowUpdatePlan, window_view
 Strides = tuple[int, ...]
 Attrs = dict[str, Any]
 
-ELEMENTS_PER_PART, MOST_PARTS = 1 << 15, 64
+ELEMENTS_PER_PART, FEWEST_LINES, MOST_PARTS = 1 << 15, 16, 64
 
 
 class Kernel:
@@ -374,3 +375,22 @@ class Routine(Function):
             return general
         parts = min(work // ELEMENTS_PER_PART, 1 if self.updates else MOST_PARTS)
         return RoutinePlan(*chosen, parts, result, self.updates, general)
+
+
+class Lines(Function):
+    """A `Function` of one array that works on each line along the attribute `axis` on its own.
+
+    It writes its result to the keyword `out`. Large arrays are shared out among the threads, which
+    pays if the function releases the GIL.
+    """
+
+    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
+        x, result = inputs[0], make_layout(outputs[0].dtype, outputs[0].shape)
+        if x.dtype in self.extras:
+            return super().plan(op, inputs, outputs, attrs)
+        others = [(n, i) for i, n in enumerate(x.shape) if i != attrs["axis"] % x.ndim]
+        size, axis = max(others, default=(1, 0))
+        count = max(1, min(result.size // ELEMENTS_PER_PART, size // FEWEST_LINES, MOST_PARTS))
+        bounds = itertools.pairwise(size * i // count for i in range(count + 1))
+        parts = [(*[slice(None)] * axis, slice(*pair)) for pair in bounds]
+        return LinesPlan(self.function, parts, result, op.label)

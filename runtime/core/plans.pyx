@@ -245,14 +245,14 @@ cdef class FunctionPlan(Plan):
     cdef list specs
     cdef str label
     cdef bint writable
-    cdef Layout small  # of the result, if there is only one and it is cheaper to copy than to adopt
+    cdef list small  # the results' layouts, if they are cheaper to copy than to adopt
 
     def __init__(self, function, specs, str label, bint writable=False):
         self.function, self.label, self.writable = function, label, writable
         self.specs = None if specs is None else [(spec.shape, spec.dtype) for spec in specs]
-        if specs is not None and len(specs) == 1:
-            layout = make_layout(specs[0].dtype, specs[0].shape)
-            self.small = layout if layout.size * layout.dtype.itemsize <= COPIED_BYTES else None
+        layouts = [make_layout(spec.dtype, spec.shape) for spec in specs or ()]
+        if layouts and sum([x.size * x.dtype.itemsize for x in layouts]) <= COPIED_BYTES:
+            self.small = layouts
 
     cpdef object run(self, tuple arrays, dict attrs):
         cdef tuple inputs = tuple([(<Array>array).numpy() for array in arrays])
@@ -260,7 +260,7 @@ cdef class FunctionPlan(Plan):
             cnp.PyArray_ENABLEFLAGS(each, cnp.NPY_ARRAY_WRITEABLE)
         try:
             results = PyObject_Call(self.function, inputs, attrs or {})
-            if self.small is not None and (result := copy_if_alike(results, self.small)) is not None:
+            if self.small is not None and (result := copies_if_alike(results, self.small)) is not None:
                 return result
             if self.specs is not None:
                 results = checked_results(results, self.specs)
@@ -275,6 +275,15 @@ cdef class FunctionPlan(Plan):
 
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(PyObject*)
+
+
+cdef object copies_if_alike(object results, list layouts):
+    if len(layouts) == 1:
+        return copy_if_alike(results, layouts[0])
+    if not isinstance(results, tuple) or len(results) != len(layouts):
+        return None
+    copies = [copy_if_alike(results[i], layouts[i]) for i in range(len(layouts))]
+    return None if None in copies else tuple(copies)
 
 
 cdef Array copy_if_alike(object result, Layout layout):

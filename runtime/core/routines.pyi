@@ -14,3 +14,6 @@ class RoutinePlan(Plan):
         updates: bool,
         fallback: Plan,
     ) -> None: ...
+
+class LinesPlan(Plan):
+    def __init__(self, function: Any, parts: list[Any], layout: Layout, label: str) -> None: ...

@@ -5,3 +5,5 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def replayed(function: _Function) -> _Function:
     """For a function whose ops follow from its tensors' specs and its other arguments."""
+
+def use_compiler(compiler: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None: ...

@@ -5,23 +5,35 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject_Call
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
 from .dtypes cimport DType
-from .graph cimport ALIAS, APPLY, PICK, SOURCE, Node, Scope, ancestors, thread_state
+from .graph cimport ALIAS, APPLY, PICK, SOURCE, Node, Scope, ancestors, is_live, thread_state
 from .plans cimport copied
-from .tensor cimport Operation, Tensor, new_tensor, node_of, stop_gradient
+from .tensor cimport Operation, Tensor, constant, new_tensor, node_of, stop_gradient
 
 import functools
+import math
 from types import MethodType
 
+from .kernels import Elementwise
 from .tensor import placeholder
 
 cdef enum:
     MOST_ENTRIES = 256
     LONGEST_KEY = 256
     LARGEST_CONSTANT = 16384  # bytes
+    CALL_WORK = 1000  # in elements, which take about a tenth of a nanosecond each
+    COMPILING_WORK = 10_000_000
+
+cdef object compile = None
+
+
+def use_compiler(compiler):
+    """Let `compiler(function)` fuse scripts."""
+    global compile
+    compile = compiler
 
 
 cdef struct Key:
@@ -117,12 +129,18 @@ cdef object with_placeholders(object value, Scope scope, list nodes):
 
 @cython.final
 cdef class Script:
-    """The ops that a function applied. Slots number its tensors, and then the result of each line."""
+    """The ops that a function applied. Slots number its tensors, and then the result of each line.
+
+    Elementwise ops give the same bits in one fused pass. So once they have cost as much as compiling
+    would, the calls that nothing differentiates go to a compiled program.
+    """
 
     cdef list lines  # (node, the slots that it reads, those of them that no later line reads)
     cdef list outputs
     cdef object container, constants
     cdef bytes key
+    cdef object fused
+    cdef int64_t work, spent
 
     def __init__(self, list inputs, list roots, container):
         cdef Node node
@@ -136,6 +154,26 @@ cdef class Script:
             self.lines.append((node, reads, tuple(set(reads) - needed)))
             needed.update(reads)
         self.lines.reverse()
+        calls = [node for node in order if node.kind == APPLY]
+        if len(calls) > 1 and all([is_exact_when_fused(node) for node in calls]):
+            self.work = sum([CALL_WORK + math.prod(node.shape) for node in calls])
+
+    cdef object apply(self, list tensors, bint consumes):
+        # The compiler may reassociate what a derivative rule emits.
+        if not self.work or compile is None or thread_state().watcher != NULL or thread_state().deriving:
+            return self.run(tensors, consumes)
+        for tensor in tensors:
+            if is_live((<Tensor>tensor).node):
+                return self.run(tensors, consumes)
+        if self.fused is None:
+            self.spent += self.work
+            if self.spent < COMPILING_WORK:
+                return self.run(tensors, consumes)
+            self.fused = compile(self.traced)
+        return self.fused(*tensors)
+
+    def traced(self, *tensors):
+        return self.run(list(tensors), False)
 
     cdef inline bint is_for(self, Key* key) noexcept:
         cdef Py_ssize_t nbytes = key.length * sizeof(uint64_t)
@@ -170,7 +208,7 @@ cdef class Script:
                     value = (<Operation>node.op).call(operands, node.attrs)
             elif node.kind == SOURCE:
                 # DLPack lets others write to a result, so a result is never the constant itself.
-                value = new_tensor(copied(node.array) if len(slots) in self.outputs else node.array, None)
+                value = constant(copied(node.array) if len(slots) in self.outputs else node.array)
             else:
                 value = slots[reads[0]][node.index] if node.kind == PICK else slots[reads[0]]
                 value = fresh(value) if node.kind == PICK or node.kind == ALIAS else stop_gradient(value)
@@ -180,6 +218,11 @@ cdef class Script:
         if self.container is None:
             return fresh(slots[<Py_ssize_t>self.outputs[0]])
         return self.container([fresh(slots[i]) for i in self.outputs])
+
+
+cdef bint is_exact_when_fused(Node node) except -1:
+    plain = isinstance(node.op.kernel, Elementwise) and node.op.function is None
+    return plain and node.shape is not None and node.device == "cpu"
 
 
 cdef inline Tensor fresh(Tensor tensor):
@@ -228,7 +271,7 @@ cdef class replayed:
         if script is True:
             script = self.scripts[name] = self.script_for(&key, args, kwargs)
         if type(script) is Script and (<Script>script).is_for(&key):
-            return (<Script>script).run(tensors, consumes)
+            return (<Script>script).apply(tensors, consumes)
         result = PyObject_Call(self.function, args, kwargs)
         if script is None and (tensors or type(result) is not Tensor or result.size <= LARGEST_CONSTANT):
             if len(self.scripts) >= MOST_ENTRIES:

@@ -95,8 +95,8 @@ cdef class Stretch(Step):
         self.store_instructions(instructions)
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
         self.work = repeats * self.rows * self.columns * self.cost()
-        self.single_call = self.pieces == 1 and self.instruction_count == 1 and not self.workspace and not self.by_rows and (
-            list(instructions[0][1]) == list(range(operands))
+        self.single_call = self.pieces == 1 and self.instruction_count == 1 and not self.workspace and (
+            not self.by_rows and list(instructions[0][1]) == list(range(operands))
         )
 
     def __dealloc__(self):

@@ -23,6 +23,7 @@ from ..core.kernels import (
     Cast,
     Contract,
     Function,
+    Lines,
     Reduce,
     Routine,
     Transfer,
@@ -53,7 +54,7 @@ from .rules import Selected
 
 __all__ = [
     "ALL", "COMPLEXES", "FLOATS", "INTEGERS", "MAX_DIMENSIONS", "Assemble", "Case", "Cast",
-    "Contract", "DType", "ExtraKernel", "Function", "NativeLibrary", "Op", "PluginWarning",
+    "Contract", "DType", "ExtraKernel", "Function", "Lines", "NativeLibrary", "Op", "PluginWarning",
     "Reduce", "Routine", "Selected", "Size", "Spec", "Tensor", "Transfer", "View", "Window",
     "WindowUpdate", "as_dtype", "as_tensor", "assign", "basic_index", "broadcast_shapes",
     "broadcast_strides", "casts_safely", "checked_device", "common_device", "common_dtype",
