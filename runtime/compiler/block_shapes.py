@@ -6,10 +6,10 @@ weights) is the same operation on whole vectors, however short those axes are.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Container
 
+from .regions import free_rows
 from .tasks import Buffer, Task
 
 CACHE_BYTES = 900 * 1024  # what a block of products may fill of L2
@@ -17,10 +17,6 @@ PLAIN_BYTES = 384 * 1024  # blocks without products gain little from being large
 VECTOR_ROWS = 64  # four of the widest vectors, which is what a tile of a product spans
 WIDEST = 256  # elements to a row, up to which rows can be innermost
 TRANSPOSITION = 32  # passes over data in cache that it takes to make up for one
-
-
-def _has_products(tasks: list[Task]) -> bool:
-    return any(task.kind == "contract" for task in tasks)
 
 
 def wants_rows_innermost(tasks: list[Task], own: Container[Buffer]) -> bool:
@@ -43,24 +39,23 @@ def wants_rows_innermost(tasks: list[Task], own: Container[Buffer]) -> bool:
         return False
     if run >= 16 and sum([buffer.size for buffer in foreign]) * TRANSPOSITION > shapes.total():
         return False
-    return width <= 128 if _has_products(tasks) else run < 32 and rows >= 2 * VECTOR_ROWS
+    if any(task.kind == "contract" for task in tasks):
+        return width <= 128
+    return run < 32 and rows >= 2 * VECTOR_ROWS
 
 
 def _fewest_rows(task: Task) -> int:
     """A product with shared weights needs enough rows, of whichever axes, to fill its tiles."""
-    shared = [ref for ref in task.inputs + task.outputs if not ref.strides[task.row]]
-    if task.kind != "contract" or not shared:
-        return 1
-    sizes = [size for size, step in zip(task.dims, shared[0].strides) if not step]
-    return -(-VECTOR_ROWS * task.dims[task.row] // math.prod(sizes))
+    return -(-VECTOR_ROWS * task.dims[task.row] // free_rows(task, task.row))
 
 
 def block_height(tasks: list[Task], row_bytes: int, innermost: bool) -> int:
     """For a region with these steps, which keeps `row_bytes` of scratch memory live per row."""
     rows = tasks[0].dims[tasks[0].row]
-    fewest = VECTOR_ROWS if innermost else max(map(_fewest_rows, tasks))
+    products = [task for task in tasks if task.kind == "contract"]
+    fewest = VECTOR_ROWS if innermost else max(map(_fewest_rows, products), default=1)
     widest = max([task.volume // rows for task in tasks])
-    room, enough = (CACHE_BYTES, 65536) if _has_products(tasks) else (PLAIN_BYTES, 32768)
+    room, enough = (CACHE_BYTES, 65536) if products else (PLAIN_BYTES, 32768)
     # Beyond `enough` work, the cost of starting a step no longer matters.
     height = min(room // max(row_bytes, 1), max(2 * fewest, enough // widest))
     # Threads need several blocks, unless there is too little work to share.

@@ -41,6 +41,14 @@ def row_stride(ref: Ref, dims: Ints, row: int) -> int:
     return stride if low >= 0 and high < stride else 0
 
 
+def free_rows(task: Task, row: int) -> int:
+    """How many rows, along this and other dimensions, a product's shared weights meet."""
+    shared = [ref for ref in task.inputs + task.outputs if not ref.strides[row]]
+    if task.kind != "contract" or not shared:
+        return task.volume
+    return math.prod([size for size, step in zip(task.dims, shared[0].strides) if not step])
+
+
 def _can_block(task: Task, row: int) -> bool:
     if task.kind == "map":
         return not task.window or row_stride(task.outputs[0], task.dims, row) > 0
@@ -102,22 +110,31 @@ def _spread(seed: Task, row: int) -> dict[Task, int]:
     return members
 
 
+def _merit(seed: Task, row: int, members: dict[Task, int]) -> float:
+    """The work that a region takes in, less for few rows and for sums that it must wait for."""
+    rows = seed.dims[row]
+    merit: float = sum([task.volume for task in members]) * min(rows, 16) ** 0.25
+    for task, own in members.items():
+        result = task.outputs[0]
+        if not result.strides[own] and any(x in members for x in result.buffer.readers):
+            merit *= 0.8
+            break
+    if seed.kind == "contract":
+        return merit * rows**0.01
+    slivers = 0 < row == len(seed.dims) - 1 and rows < 1024  # of the contiguous axis
+    return merit / 2 if slivers else merit
+
+
 def _best_region(seed: Task) -> dict[Task, int]:
-    """Of the seed's dimensions, the one that reaches the most work; long ones win ties."""
-    best: dict[Task, int] = {}
-    best_score = 0.0
-    for row in sorted(range(len(seed.dims)), key=lambda axis: (seed.dims[axis] < 16, axis)):
-        rows = seed.dims[row]
-        if _can_block(seed, row) and (seed.kind != "contract" or rows >= FEWEST_PRODUCT_ROWS):
-            members = _spread(seed, row)
-            score = sum([task.volume for task in members]) * min(rows, 16) ** 0.25
-            if seed.kind == "contract":
-                score *= rows**0.01
-            elif 0 < row == len(seed.dims) - 1 and rows < 1024:
-                score /= 2  # its blocks would be slivers of the contiguous axis
-            if score > best_score:
-                best, best_score = members, score
-    return best
+    """The region along the best of the seed's dimensions; empty if one stretch would do as well."""
+    options = [
+        (row, _spread(seed, row))
+        for row in range(len(seed.dims))
+        if _can_block(seed, row) and free_rows(seed, row) >= FEWEST_PRODUCT_ROWS
+    ]
+    _, members = max(options, key=lambda option: _merit(seed, *option), default=(0, {}))
+    large = {(task.kind, task.dims) for task in members if task.volume * 16 >= seed.volume}
+    return members if len(members) > 1 and large != {("map", seed.dims)} else {}
 
 
 def same_rows(before: Task, ref: Ref | None, task: Task) -> bool:
@@ -192,7 +209,7 @@ def sections(tasks: list[Task]) -> list[Section]:
     ]
     for seed in sorted(seeds, key=lambda task: -task.volume):
         members = _best_region(seed) if seed.region is None else {}
-        for task, row in members.items() if len(members) > 1 else ():
+        for task, row in members.items():
             task.region, task.row = seed.position, row
 
     _assign_stages(tasks)
