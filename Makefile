@@ -44,7 +44,7 @@ test-gpu:
 gpu-wheels:
 	$(PYTHON) -m pip download --quiet --dest wheels --no-deps --only-binary :all: \
 	    --python-version $(GPU_PYTHON) --platform manylinux_2_28_x86_64 \
-	    optree typing_extensions threadpoolctl mpmath pytest-xdist execnet
+	    optree typing_extensions threadpoolctl 'mpmath<1.4' pytest-xdist execnet
 
 demo: $(VENV)/installed-examples
 	"$(BIN)/python" examples/burgers.py $(ARGS)
