@@ -163,7 +163,7 @@ _searchsorted: Op = custom(
     batch=_batched_search,
     differentiable=False,
     promote=common_dtype,
-    cuda=np.searchsorted,
+    cuda=_searchsorted_kernel,
     cases=[Case([-1.0, 0.0, 0.0, 1.5], (2, 3), side=side) for side in ("left", "right")],
     doc="Where in a sorted vector each value would be inserted. Leading axes are shared.",
 )

@@ -15,7 +15,7 @@ import runtime as rt
 from runtime.conformance import check, ops_of, routes
 from runtime.conformance.subject import Subject
 from runtime.cuda import nests, products
-from runtime.plugin import ALL
+from runtime.plugin import ALL, custom
 from runtime.plugin.listing import devices_of
 
 OPS = list(ops_of("builtin"))
@@ -234,13 +234,15 @@ def test_random_programs(seeds):
 
 
 def test_large_eager_derivatives_and_looped_batches():
-    def solved(x):
-        return rt.vmap(lambda row: rt.searchsorted(rt.sort(row), row))(x)
+    unbatched = custom("flipped", np.flip, lambda x: rt.Spec(x.shape, x.dtype), cuda=np.flip)
+
+    def ranks(x):
+        return rt.vmap(lambda row: rt.searchsorted(rt.sort(row), unbatched(row)))(x)
 
     slope = rt.grad(lambda x: rt.sum(rt.atan2(x, x * x + 1) ** 2))
     x = normal(140_000)
     assert_close([slope(cuda(x))], [slope(rt.asarray(x))], 1e-13, "")
-    assert_same([(solved, normal(3, 5))])
+    assert_same([(ranks, normal(3, 5))])
 
 
 def test_training_steps():
