@@ -27,7 +27,8 @@ def run(loop, inputs, outputs, count):
     arrays = [*inputs, *outputs]
     axis = (count, *(x.itemsize if x.ndim else 0 for x in arrays))
     itemsizes, call = [x.itemsize for x in arrays], (loop, range(len(arrays)))
-    step = Stretch("chain", [axis], len(inputs), len(arrays), itemsizes, [call], True)
+    scalars = {i for i, x in enumerate(inputs) if not x.ndim}
+    step = Stretch("chain", [axis], len(inputs), len(arrays), itemsizes, [call], scalars)
     step.execute_at([x.ctypes.data for x in arrays])
 
 
