@@ -12,7 +12,7 @@ from setuptools.command.editable_wheel import editable_wheel
 # round differently.
 FLAGS = ["-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off", "-fwrapv", "-g0"]
 SANITIZE = os.environ.get("RUNTIME_SANITIZE") == "1"
-SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g"] if SANITIZE else []
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g1"] * SANITIZE
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": SANITIZE,
