@@ -37,6 +37,8 @@ __all__ = [
     "unstack", "vstack",
 ]  # fmt: skip
 
+MOST_SECTIONS = 2**24
+
 
 def _concat_spec(*specs: Spec, axis: int) -> Spec:
     shapes = tuple([spec.shape for spec in specs])
@@ -137,6 +139,7 @@ def _split(name: str, x: Any, cuts: Any, axis: int, equal: bool) -> list[Tensor]
         return _parts(x, [None, *[as_size(name, i) for i in cuts], None], axis)
     count, size = int(as_size(name, cuts)), x.shape[axis]
     require(count > 0, "{}: the number of sections must be positive, got {}", name, count)
+    require(count <= MOST_SECTIONS, "{}: at most {} sections, got {}", name, MOST_SECTIONS, count)
     longer = 0 if equal else size % count
     if equal:
         message = "split: size {} does not divide into {} equal sections"

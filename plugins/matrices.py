@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import functools
+import os
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -16,8 +18,44 @@ from .promotion import inexact
 Sampler = Callable[[np.random.Generator, Any], Any]
 
 
+class _ForkGate:
+    """Makes a fork wait for LAPACK: OpenBLAS stops its threads then, and a call in flight hangs."""
+
+    def __init__(self) -> None:
+        self.own, self.joining = threading.local(), threading.Lock()
+        self.locks: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.held: list[Any] = []
+        os.register_at_fork(before=self.close, after_in_parent=self.open, after_in_child=self.open)
+
+    def lock(self) -> Any:
+        """This thread's, so that threads do not wait for each other."""
+        try:
+            return self.own.lock
+        except AttributeError:
+            with self.joining:
+                self.own.lock = threading.RLock()
+                self.locks.add(self.own.lock)
+            return self.own.lock
+
+    def close(self) -> None:
+        self.joining.acquire()
+        self.held = [lock for lock in list(self.locks) if lock.acquire()]
+
+    def open(self) -> None:
+        while self.held:
+            self.held.pop().release()
+        self.joining.release()
+
+
+_forks = _ForkGate()
+
+
 def matrix_op(name: str, kernel: Callable[..., Any], shape: Any, **record: Any) -> Op:
     """A custom op on floating matrices. `kernel(xp, *arrays, **attrs)` gets NumPy or CuPy."""
+
+    def on_cpu(*arrays: Any, **attrs: Any) -> Any:
+        with _forks.lock():
+            return kernel(np, *arrays, **attrs)
 
     def on_cuda(*arrays: Any, **attrs: Any) -> Any:
         import cupy
@@ -28,7 +66,7 @@ def matrix_op(name: str, kernel: Callable[..., Any], shape: Any, **record: Any) 
 
     record.setdefault("batch", "leading")
     record.setdefault("promote", inexact)
-    return custom(name, functools.partial(kernel, np), shape, cuda=on_cuda, **record)
+    return custom(name, on_cpu, shape, cuda=on_cuda, **record)
 
 
 def as_matrices(name: str, x: Any) -> Tensor:

@@ -17,6 +17,7 @@ from runtime.plugin import (
     common_dtype,
     custom,
     hookimpl,
+    is_known,
     linear,
     ops_in,
     public_composite,
@@ -298,7 +299,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
         ]
         parts = together(parts)
         x = rt.concat([part if part.ndim else rt.broadcast_to(part, edge) for part in parts], axis)
-    for _ in range(n):
+    for _ in range(min(n, x.shape[axis]) if is_known(x.shape[axis]) else n):
         later, earlier = along(x, axis, 1), along(x, axis, None, -1)
         x = later != earlier if x.dtype is rt.bool else later - earlier
     return x

@@ -29,7 +29,7 @@ TENSORS = [
     "rt.ones((2, 3, 3), 'float16')", "rt.ones(3, 'bfloat16')", "rt.asarray([True, False, True])",
     "rt.asarray([1j, math.nan, math.inf])", "rt.ones(3, 'uint8')", "rt.full((3, 3), math.nan)",
     "rt.ones((1,) * 32)", "rt.broadcast_to(rt.ones(1, 'int8'), (2, 3))",
-    "rt.ones((3, 3), requires_grad=True)", "np.ones((2, 3))[:, ::-1]", "np.arange(3, dtype='>i4')",
+    "rt.ones((3, 3)).requires_grad_()", "np.ones((2, 3))[:, ::-1]", "np.arange(3, dtype='>i4')",
 ]  # fmt: skip
 OTHERS = [
     "None", "True", "0", "1", "-1", "2", "3", "-4", "70", "2**40", "-2**63", "2**64", "0.5", "-0.0",

@@ -15,7 +15,7 @@ from ..core.layout cimport Layout, make_layout
 from ..core.plans cimport Plan, copied
 from ..core.step cimport THREADED_WORK, Step
 from ..core.tensor cimport Operation, Tensor, new_tensor
-from ..core.threads cimport exception_for, now, parallel, park_exception
+from ..core.threads cimport exception_for, interruption, now, parallel, park_exception
 
 from ..core.dtypes import uint8
 
@@ -141,6 +141,7 @@ cdef class Blocks(Step):
         cdef int64_t block
         cdef int status = self.start.run_block(slots, memory, workspace, 0, lane, timed)
         for block in range(self.blocks * lane // self.lanes, self.blocks * (lane + 1) // self.lanes):
+            status = status or interruption()
             if status:
                 break
             if (block + 1) * self.height <= self.rows:

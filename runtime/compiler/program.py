@@ -58,7 +58,7 @@ class Program:
                 raise Entangled(*error.args) from error
             raise
         finally:
-            trace.sizes.open = False
+            trace.sizes.close()
             trace.forget()
         for leaf in self.results:
             if any(map(is_dead, flatten(list(getattr(leaf, "__dict__", {}).values()))[0])):

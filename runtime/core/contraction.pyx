@@ -14,7 +14,7 @@ from .dtypes cimport DType
 from .loop cimport Loop
 from .numpy_product cimport ProductContext, deposit, numpy_loops, numpy_product, numpy_workspace
 from .step cimport THREADED_WORK, Step, merge_axes
-from .threads cimport parallel
+from .threads cimport interruption, parallel
 
 from .loop import INSTRUCTION_SET
 
@@ -144,7 +144,8 @@ cdef class Contraction(Step):
         cdef int i
         cdef int64_t grain
         self.parts = self.partials = 1
-        while self.parts < MAX_PARTS and self.work >= self.parts * PART_WORK:
+        # A huge product gets more parts, because Ctrl-C is noticed only between them.
+        while self.parts < max(MAX_PARTS, self.work // 1_000_000_000) and self.work >= self.parts * PART_WORK:
             i = self.axis_to_cut()
             if i < 0:
                 break
@@ -236,7 +237,7 @@ cdef class Contraction(Step):
         if self.partials > 1:
             job.target = workspace + self.loop_workspace
         for part in range(self.parts):
-            status = self.run_part(&job, part, workspace)
+            status = (part and interruption()) or self.run_part(&job, part, workspace)
             if status:
                 return status
         if self.partials > 1:

@@ -16,7 +16,7 @@ from .layout cimport MAX_RANK
 from .loop cimport Loop
 from .packing cimport Axis, copy_tile
 from .step cimport Step, merge_axes
-from .threads cimport parallel
+from .threads cimport interruption, parallel
 
 cdef enum:
     RUN = 4096
@@ -24,6 +24,7 @@ cdef enum:
     TILE_BYTES = 8192
     IN_SEQUENCE = 16
     PARTS = 32
+    LONG_WALK = 1024  # tiles, from which on Ctrl-C is looked for
 
 cdef struct Job:
     void* reduction
@@ -158,7 +159,8 @@ cdef class Reduction(Step):
         cdef int status = 0
         if last - first > IN_SEQUENCE:
             return (
-                self.add_tiles(total, source, first, middle, width, buffer)
+                (last - first > LONG_WALK and interruption())
+                or self.add_tiles(total, source, first, middle, width, buffer)
                 or self.add_tiles(other, source, middle, last, width, buffer)
                 or self.combine(total, self.itemsize, other, length)
             )

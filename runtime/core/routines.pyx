@@ -77,6 +77,8 @@ cdef class RoutinePlan(Plan):
                 status = parallel(run_part, &job, self.parts, 0)
         else:
             status = run_part(&job, 0, NULL)
+        if status < 0:  # Ctrl-C
+            raise exception_for(status, "")
         return self.fallback.run(arrays, attrs) if status else result
 
 

@@ -42,6 +42,13 @@ class SizeTable:
         size.name, size.named = name, named
         return size
 
+    def close(self) -> None:
+        """End the trace. Its sizes let go of the table, so that the two form no cycle."""
+        self.open, self._known = False, {}
+        for entry in self.entries:
+            if type(entry) is Size:
+                entry.table = _ENDED
+
     def first_time(self, key: Any) -> bool:
         new = key not in self._known
         self._known.setdefault(key, None)
@@ -72,6 +79,10 @@ class SizeTable:
                     value.is_float = True
             values.append(value)
         return values
+
+
+_ENDED = SizeTable()
+_ENDED.open = False
 
 
 def _forward(function: Callable[[Any, Any], Any]) -> Callable[[Size, Any], Any]:

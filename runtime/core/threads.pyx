@@ -50,6 +50,7 @@ cdef enum:
     YIELD_NANOSECONDS = 20_000
     SIGNAL_NANOSECONDS = 50_000_000
     MAX_PARKED = 1024
+    ABANDONED = 1  # never reported, since the job already has its status
     KEPT_WORKSPACE = 4 * 1024 * 1024
 
 cdef enum:
@@ -74,6 +75,15 @@ cdef struct Job:
     int threads
     Seat* seats
     bint backwards
+    int64_t checked  # when the caller last looked for signals
+
+cdef extern from * nogil:
+    """
+    static _Thread_local void *own_job;
+    static _Thread_local int is_caller;
+    """
+    void* own_job
+    bint is_caller
 
 cdef Seat seats[MAX_THREADS]
 cdef Job* current_job
@@ -139,6 +149,19 @@ cdef void fail(Job* job, int status) noexcept nogil:
             parked.pop(status, None)
 
 
+cdef int interruption() noexcept nogil:
+    """A status with which to give up, after Ctrl-C or a failure elsewhere. A long part asks often."""
+    cdef Job* job = <Job*>own_job
+    if job == NULL:
+        return 0
+    if is_caller and now() - job.checked > SIGNAL_NANOSECONDS:
+        status = check_signals()
+        job.checked = now()
+        if status:
+            fail(job, status)
+    return ABANDONED if load(&job.status) else 0
+
+
 cdef void drop_workspace(Seat* seat) noexcept nogil:
     free(seat.workspace)
     seat.workspace, seat.capacity = NULL, 0
@@ -146,7 +169,7 @@ cdef void drop_workspace(Seat* seat) noexcept nogil:
 
 cdef void work(Job* job, int me) noexcept nogil:
     """Run this thread's own parts, then whatever the others have not yet begun."""
-    cdef int64_t part, checked = now()
+    cdef int64_t part
     cdef int turn, status
     cdef Seat* seat
     cdef Seat* own = &job.seats[me]
@@ -158,16 +181,13 @@ cdef void work(Job* job, int me) noexcept nogil:
         own.capacity = job.workspace
     for turn in range(job.threads):
         seat = &job.seats[(me + turn) % job.threads]
-        while not load(&job.status) and load(&seat.next) < seat.end:
+        while load(&seat.next) < seat.end and not interruption():
             part = fetch_add(&seat.next, 1)
             if part >= seat.end:
                 break
             if job.backwards:
                 part = seat.start + seat.end - 1 - part
             status = job.function(job.context, part, <char*>own.workspace)
-            if me == 0 and not status and now() - checked > SIGNAL_NANOSECONDS:
-                status = check_signals()
-                checked = now()
             if status:
                 fail(job, status)
     if own.capacity > KEPT_WORKSPACE:
@@ -183,6 +203,7 @@ cdef inline bint spin(int64_t since) noexcept nogil:
 
 
 def _serve(int me):
+    global own_job
     cdef Seat* seat = &seats[me]
     cdef int64_t since
     with nogil:
@@ -193,6 +214,7 @@ def _serve(int me):
                     PyThread_acquire_lock(seat.alarm, WAIT_LOCK)
                     since = now()
             if compare_and_swap(&seat.state, INVITED, WORKING):
+                own_job = current_job
                 work(current_job, me)
                 exchange(&seat.state, IDLE)
 
@@ -202,20 +224,31 @@ cdef int parallel(part_function function, void* context, int64_t parts, int64_t 
 
     Each thread gets `workspace` bytes of its own. While another job has the pool, the caller works alone.
     """
+    global own_job, is_caller
+    cdef int threads = <int>min(parts, wanted, started)
+    cdef Job job = Job(function, context, workspace, 0, threads, &seats[0], False, now())
+    # A kernel or a signal handler may start a job in the middle of another.
+    cdef void* outer_job = own_job
+    cdef bint was_caller = is_caller
+    if parts > 0:
+        own_job, is_caller = &job, True
+        share(&job, parts)
+        own_job, is_caller = outer_job, was_caller
+    return <int>job.status
+
+
+cdef void share(Job* job, int64_t parts) noexcept nogil:
     global backwards, current_job
     cdef Seat alone
-    cdef Job job = Job(function, context, workspace, 0, <int>min(parts, wanted, started), &seats[0], False)
     cdef int i
     cdef int64_t since
-    if parts <= 0:
-        return 0
     if not compare_and_swap(&busy, 0, 1):
         alone.next, alone.end, alone.workspace, alone.capacity = 0, parts, NULL, 0
         job.threads, job.seats = 1, &alone
-        work(&job, 0)
+        work(job, 0)
         drop_workspace(&alone)
-        return <int>job.status
-    current_job = &job
+        return
+    current_job = job
     # Jobs take turns in direction, so that each begins with the data that the last left in cache.
     job.backwards = backwards = not backwards
     for i in range(job.threads):
@@ -224,15 +257,15 @@ cdef int parallel(part_function function, void* context, int64_t parts, int64_t 
     for i in range(1, job.threads):
         if exchange(&seats[i].state, INVITED) == ASLEEP:
             PyThread_release_lock(seats[i].alarm)
-    work(&job, 0)
+    work(job, 0)
     since = now()
     for i in range(1, job.threads):
         # A worker that has not woken yet is not waited for.
         if not compare_and_swap(&seats[i].state, INVITED, IDLE):
             while load(&seats[i].state) == WORKING:
-                spin(since)
+                if not spin(since):
+                    interruption()
     exchange(&busy, 0)
-    return <int>job.status
 
 
 cdef int start_workers() except -1:
