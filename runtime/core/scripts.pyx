@@ -211,7 +211,10 @@ cdef class Script:
                 value = constant(copied(node.array) if len(slots) in self.outputs else node.array)
             else:
                 value = slots[reads[0]][node.index] if node.kind == PICK else slots[reads[0]]
-                value = fresh(value) if node.kind == PICK or node.kind == ALIAS else stop_gradient(value)
+                if node.kind == PICK or node.kind == ALIAS:
+                    value = fresh(value)
+                else:
+                    value = stop_gradient(value)
             slots.append(value)
             for i in spent:
                 slots[i] = None
