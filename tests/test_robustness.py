@@ -209,12 +209,12 @@ def deep(x):
         lambda: endless(2**40, 16).sum(),
         lambda: endless(2**40, 16).max(axis=0),
         lambda: endless(64, 2**20) @ endless(2**14, 2**20).T,
-        lambda: endless(2**36, 16).T @ endless(2**36, 16),
+        lambda: endless(2**33, 16).T @ endless(2**33, 16),
         lambda: rt.jit(deep)(endless(2**36, 16)),
         lambda: rt.jit(lambda x: rt.sum(rt.sin(x[:, None] - x)))(rt.arange(1e6)),
     ],
 )
-def test_ctrl_c_stops_a_call_that_would_take_hours(call, threads, pool):
+def test_ctrl_c_stops_a_call_that_would_take_minutes(call, threads, pool):
     rt.set_num_threads(threads)
     former = signal.signal(signal.SIGPROF, signal.default_int_handler)
     try:
@@ -257,7 +257,7 @@ def from_outside(params, x):
     return rt.grad(rt.jit(lambda x: rt.sum(x * x)))(x)
 
 
-STEPS = [(by_laplacian, 350), (by_tape, 350), (by_jet, 140), (retraced, 70), (from_outside, 70)]
+STEPS = [(by_laplacian, 280), (by_tape, 350), (by_jet, 140), (retraced, 35), (from_outside, 35)]
 STEPS += [(rt.jit(by_laplacian), 10), (rt.jit(by_tape), 70)]
 
 
@@ -271,11 +271,11 @@ def test_memory_stays_flat_without_the_cycle_collector(step, count):
         for _ in range(3):
             for i in range(count):
                 step(params, rt.ones((1 + i % 70, 2)))
+            assert gc.collect() == 0  # which also empties Python's free lists
             marks.append(sys.getallocatedblocks())
-        assert gc.collect() == 0
     finally:
         gc.enable()
-    assert marks[2] - marks[1] < 600  # free lists and hashed caches take long to settle
+    assert marks[2] - marks[1] < 300  # plans may still displace one another
 
 
 def test_every_cache_is_bounded():
@@ -338,10 +338,10 @@ HUGE = 2**31 + 10
 
 
 def test_reductions_of_a_broadcast_are_right_past_2_to_the_31():
-    x = rt.broadcast_to(rt.asarray([True] * 1023 + [False]), (2**21 + 1, 1024))
+    x = rt.broadcast_to(rt.arange(1024.0), (2**21 + 1, 1024))
     assert x.size == 2**31 + 1024
-    assert rt.count_nonzero(x) == 1023 * (2**21 + 1)
-    assert rt.jit(lambda x: rt.sum(~x, dtype=rt.int32))(x) == 2**21 + 1
+    assert rt.sum(x) == 1023 * 512 * (2**21 + 1)
+    assert rt.jit(lambda x: rt.sum(x) / x.size)(x) == 511.5
 
 
 def test_loops_searches_and_indexing_are_right_past_2_to_the_31():

@@ -21,6 +21,7 @@ from ..core.kernels import Kernel
 from ..core.layout import Spec
 from ..core.plans import Plan
 from ..core.tensor import Tensor, contents
+from ..core.windows import GeneralPlan
 from ..plugin.rules import Products
 from .recorded import Recorded, remember
 
@@ -35,12 +36,12 @@ def _packed(values: Sequence[Any]) -> Any:
     return values[0] if len(values) == 1 else tuple(values)
 
 
-class _CallPlan(Plan):
-    def __init__(self, plan: Any) -> None:
-        self.plan = plan
+class _CallPlan(GeneralPlan):
+    """One for all graphs, so that the table of plans keeps none of them alive."""
 
     def run(self, arrays: Any, attrs: Any) -> Any:
-        return _packed(self.plan.run(arrays, None))
+        plan = attrs["graph"].plan(tuple([array.layout for array in arrays]))
+        return _packed(plan.run(arrays, None))
 
 
 class _Call(Kernel):
@@ -48,7 +49,7 @@ class _Call(Kernel):
     mixes_devices = True
 
     def plan(self, op: Any, inputs: Any, outputs: Any, attrs: Any) -> Plan:
-        return _CallPlan(attrs["graph"].plan(tuple(inputs)))
+        return _CallPlan()
 
 
 def _compiled(graph: Recorded, function: Callable[..., Any], *settings: Any) -> Any:
