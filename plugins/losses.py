@@ -16,6 +16,7 @@ from runtime.plugin import (
     as_tensor,
     elementwise,
     hookimpl,
+    is_known,
     ops_in,
     public_composite,
     replayed,
@@ -248,11 +249,18 @@ def _class_loss(
     except IndexError:
         expected = f"from 0 to {classes - 1}, or the ignore_index {ignored}"
         raise IndexError(f"{name}: a target is out of range; expected {expected}") from None
-    # A comparison, unlike a gather, fuses with the softmax before it and needs no scatter after it.
-    chosen = rt.expand_dims(index, axis) == rt.reshape(rt.arange(classes, device=x.device), along)
-    counted = index >= 0
-    weights = counted.astype(x.dtype) if weight is None else total(rt.where(chosen, weight, 0))
-    losses = _times_log(weights, 0 - total(rt.where(chosen, logs, 0)))
+    counted, column = index >= 0, rt.expand_dims(index, axis)
+
+    def picked(terms: Tensor) -> Tensor:
+        if name == "nll_loss" and not is_known(classes, 0):
+            found = rt.take_along_axis(rt.broadcast_to(terms, x.shape), rt.maximum(column, 0), axis)
+            return rt.where(counted, rt.squeeze(found, axis), 0)
+        # A comparison fuses with the softmax before it, and needs no scatter after it.
+        chosen = column == rt.reshape(rt.arange(classes, device=x.device), along)
+        return total(rt.where(chosen, terms, 0))
+
+    weights = counted.astype(x.dtype) if weight is None else picked(weight)
+    losses = _times_log(weights, 0 - picked(logs))
     if smooths:
         spread = _times_log(
             rt.broadcast_to(

@@ -170,7 +170,7 @@ def _nan_to_num(x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = 
         return rt.ops.from_parts(*parts)
     if x.dtype.kind != "f":
         return rt.asarray(x, copy=True)
-    largest = rt.nextafter(rt.full_like(x, np.inf), 0)
+    largest = rt.finfo(x.dtype).max
     finite = where(x == np.inf, largest if posinf is None else posinf, x)
     finite = where(x == -np.inf, -largest if neginf is None else neginf, finite)
     return where(rt.isnan(x), nan, finite)

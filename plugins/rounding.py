@@ -102,9 +102,9 @@ fmod = elementwise(
 
 _nextafter = elementwise(
     "nextafter",
-    np.nextafter,
+    _native.nextafter,
     [1, 0],
-    cuda="nextafter(x, y)",
+    reference=np.nextafter,
     doc="The neighbour of x in the direction of y, among float32 or float64 numbers.",
 )
 _half_nextafter = custom(

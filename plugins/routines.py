@@ -92,3 +92,8 @@ def for_argsort(x: Spec, axis: int, descending: bool, stable: bool) -> Choice:
     if x.dtype.char not in "fdil" or x.shape[axis] < SHORTEST_RADIX_SORT:
         return None
     return _scan("argsort", x, axis, (x.dtype.char, 1), descending)
+
+
+def for_running_best(x: Spec, axis: int, largest: bool) -> Choice:
+    chosen = _scan("running_best", x, axis, (x.dtype.char, 1)) if x.dtype.char in "fd" else None
+    return chosen and (chosen[0], (*chosen[1], 1 if largest else -1))

@@ -32,7 +32,13 @@ from .axes import Axes, all_from_end, from_end, require_same, spec_along
 from .creation import filled
 from .devices import together
 from .reductions import CASES, accumulated, merged_last, reduced_spec, with_axes_kept
-from .routines import for_cumulative_prod, for_cumulative_sum, for_prod, for_recurrence
+from .routines import (
+    for_cumulative_prod,
+    for_cumulative_sum,
+    for_prod,
+    for_recurrence,
+    for_running_best,
+)
 from .shaping import flattened_if_none
 from .slicing import along
 
@@ -244,11 +250,12 @@ def _running_best_kernel(x: Any, axis: int, largest: bool, scan: Any = np.ufunc.
 
 _running_best = custom(
     "running_best",
-    _running_best_kernel,
+    Routine(_running_best_kernel, choose=for_running_best),
     lambda x, axis, largest: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
     cuda=lambda x, axis, largest: _running_best_kernel(x, axis, largest, on_gpu.scanned),
+    reference=_running_best_kernel,
     cases=[Case((5,), axis=-1, largest=True), Case((2, 3, 4), axis=-2, largest=False)],
     doc="Where along `axis` the largest or smallest element so far was last seen.",
 )

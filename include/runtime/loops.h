@@ -70,12 +70,14 @@ typedef double _Complex rt_complex128;
 #define RT_ASSOCIATIVE(name, dtypes, ...) \
     RT_OP_(name, dtypes, RT_FOLD_, RT_TT_T_, #__VA_ARGS__, (__VA_ARGS__))
 
-/* Ops whose `general` expression does not vectorise, while `quick` does, and has the same value
+/* Ops on floats whose `general` expression is slow, while `quick` vectorises, and has the same value
  * wherever `usual` holds. */
 #define RT_GUARDED_UNARY(name, dtypes, general, usual, quick) \
     RT_OP_(name, dtypes, RT_GUARD_, RT_T_T_, #general, (general), (usual), (quick))
 #define RT_GUARDED_BINARY(name, dtypes, general, usual, quick) \
     RT_OP_(name, dtypes, RT_GUARD_, RT_TT_T_, #general, (general), (usual), (quick))
+#define RT_GUARDED_BINARY_TO_DOUBLE(name, dtypes, general, usual, quick) \
+    RT_OP_(name, dtypes, RT_GUARD_, RT_TT_DOUBLE_, #general, (general), (usual), (quick))
 
 /* Exports an array of rt_kernel as rt_kernels_NAME. */
 #define RT_EXPORT(name, kernels)                                                    \

@@ -35,6 +35,7 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_round(...) RT_GENERIC(rt_round, __VA_ARGS__)
 #define rt_isfinite(...) RT_GENERIC(rt_isfinite, __VA_ARGS__)
 #define rt_isinf(...) RT_GENERIC(rt_isinf, __VA_ARGS__)
+#define rt_nextafter(...) RT_GENERIC(rt_nextafter, __VA_ARGS__)
 
 /* scalar/division.h. The first three branch; the quick forms hold for a small quotient. */
 #define rt_fmod(...) RT_GENERIC(rt_fmod, __VA_ARGS__)
@@ -94,7 +95,7 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_direction(...) RT_GENERIC(rt_direction, __VA_ARGS__)
 #define rt_sinc_derivative(...) RT_GENERIC(rt_sinc_derivative, __VA_ARGS__) /* branches */
 
-/* scalar/normal.h */
+/* scalar/normal.h. The quick forms hold where erfinv's argument is central. */
 #define rt_gaussian(...) RT_GENERIC(rt_gaussian, __VA_ARGS__)
 #define rt_erf(...) RT_GENERIC(rt_erf, __VA_ARGS__)
 #define rt_erfc(...) RT_GENERIC(rt_erfc, __VA_ARGS__)
@@ -104,6 +105,9 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_log_ndtr_slope(...) RT_GENERIC(rt_log_ndtr_slope, __VA_ARGS__)
 #define rt_erfinv(...) RT_GENERIC(rt_erfinv, __VA_ARGS__)
 #define rt_ndtri(...) RT_GENERIC(rt_ndtri, __VA_ARGS__)
+#define rt_is_central(...) RT_GENERIC(rt_is_central, __VA_ARGS__)
+#define rt_quick_erfinv(...) RT_GENERIC(rt_quick_erfinv, __VA_ARGS__)
+#define rt_quick_ndtri(...) RT_GENERIC(rt_quick_ndtri, __VA_ARGS__)
 #define rt_gelu(...) RT_GENERIC(rt_gelu, __VA_ARGS__)
 #define rt_gelu_slope(...) RT_GENERIC(rt_gelu_slope, __VA_ARGS__)
 #define rt_moment_ratio(...) RT_GENERIC(rt_moment_ratio, __VA_ARGS__) /* branches */
@@ -114,6 +118,7 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_polygamma(...) RT_GENERIC(rt_polygamma, __VA_ARGS__)
 #define rt_positive_gammaln(...) RT_GENERIC(rt_positive_gammaln, __VA_ARGS__)
 #define rt_positive_digamma(...) RT_GENERIC(rt_positive_digamma, __VA_ARGS__)
+#define rt_positive_trigamma(...) RT_GENERIC(rt_positive_trigamma, __VA_ARGS__)
 
 /* base to the power of exponent, modulo 2^64, and so right for every narrower integer. */
 RT_INLINE unsigned long long rt_integer_power(unsigned long long base, unsigned long long exponent) {

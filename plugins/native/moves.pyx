@@ -335,3 +335,33 @@ cdef api int recurrence(char** data, const int64_t* sizes, int64_t part, int64_t
         else:
             recur(<double*>data[0] + at, <double*>data[1] + at, <double*>data[2] + at, n)
     return 0
+
+
+cdef void best_places(Real* x, int64_t* places, Scan n, Real sign) noexcept nogil:
+    """A tie goes to the later element, and NaN beats all."""
+    cdef int64_t i, j, place = 0
+    cdef Real value, best = sign * x[0]
+    cdef bint leads
+    for j in range(n.inner):
+        places[j] = 0
+    for i in range(1, n.size):
+        for j in range(n.inner):
+            if n.inner > 1:
+                place = places[(i - 1) * n.inner + j]
+                best = sign * x[place * n.inner + j]
+            value = sign * x[i * n.inner + j]
+            leads = not value < best and (best == best or value != value)
+            place, best = i if leads else place, value if leads else best
+            places[i * n.inner + j] = place
+
+
+cdef api int running_best(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+    cdef Scan n = (<Scan*>sizes)[0]
+    cdef int64_t block, at, sign = sizes[4]
+    for block in range(n.outer * part // parts, n.outer * (part + 1) // parts):
+        at = block * n.size * n.inner
+        if n.kind == c"f":
+            best_places(<float*>data[0] + at, <int64_t*>data[1] + at, n, <float>sign)
+        else:
+            best_places(<double*>data[0] + at, <int64_t*>data[1] + at, n, <double>sign)
+    return 0

@@ -9,4 +9,6 @@ RT_BINARY(integer_below, WORDS, (T)rt_integer_below(x, y))
 RT_BINARY_TO_DOUBLE(uniform, WORDS,
                     rt_floor(rt_unit_interval(rt_threefry(x, y)) * attributes[0]) * (1 / attributes[0]))
 /* With its lowest bit set, the fraction is never 0 and is symmetric about 1/2. */
-RT_BINARY_TO_DOUBLE(normal, WORDS, rt_ndtri(rt_unit_interval(rt_threefry(x, y) | 2048)))
+RT_GUARDED_BINARY_TO_DOUBLE(normal, WORDS, rt_ndtri(rt_unit_interval(rt_threefry(x, y) | 2048)),
+                            rt_is_central(2 * rt_unit_interval(rt_threefry(x, y) | 2048) - 1),
+                            rt_quick_ndtri(rt_unit_interval(rt_threefry(x, y) | 2048)))

@@ -5,6 +5,7 @@ RT_UNARY(floor, RT_FLOATS, rt_floor(x))
 RT_UNARY(ceil, RT_FLOATS, rt_ceil(x))
 RT_UNARY(trunc, RT_FLOATS, rt_trunc(x))
 RT_UNARY(round, RT_FLOATS, rt_round(x))
+RT_BINARY(nextafter, RT_FLOATS, rt_nextafter(x, y))
 RT_UNARY(already_whole, RT_BITS, x)
 
 RT_GUARDED_BINARY(floor_divide, RT_FLOATS, rt_floor_divide(x, y),

@@ -4,7 +4,8 @@
 RT_GUARDED_UNARY(gammaln, RT_FLOATS, rt_gammaln(x), x > 0, rt_positive_gammaln(x))
 RT_GUARDED_UNARY(digamma, RT_FLOATS, rt_digamma(x), x > 0, rt_positive_digamma(x))
 RT_UNARY(sinc, RT_FLOATS, rt_sinc(x))
-RT_UNARY(polygamma, RT_FLOATS, rt_polygamma(x, (int)attributes[0]))
+RT_GUARDED_UNARY(polygamma, RT_FLOATS, rt_polygamma(x, (int)attributes[0]),
+                 (attributes[0] == 1) & (x > 0), rt_positive_trigamma(x))
 RT_GUARDED_UNARY(sinc_derivative, RT_FLOATS, rt_sinc_derivative(x, (int)attributes[0]),
                  attributes[0] == 1, rt_sinc_slope(x))
 RT_BINARY(xlogy, RT_FLOATS, (x == 0) & (y == y) ? 0 : x * rt_log(y))

@@ -10,6 +10,7 @@ from typing import Any
 import runtime as rt
 
 from ..autodiff.leaves import matching
+from ..core.scripts import replayed
 from ..core.tensor import Tensor
 from .checks import in_range, parameters, working_dtype
 from .clipping import clip_by_global_norm
@@ -89,6 +90,7 @@ def _is_set(setting: Any) -> bool:
     return isinstance(setting, Tensor) or setting != 0
 
 
+@replayed
 def _sgd_rule(
     momentum: float, weight_decay: float, nesterov: bool, *operands: Tensor
 ) -> tuple[Tensor, ...]:
@@ -121,6 +123,7 @@ def _per_part(f: Callable[..., Tensor], *xs: Tensor) -> Tensor:
     return f(*map(rt.real, xs)) + 1j * f(*map(rt.imag, xs))
 
 
+@replayed
 def _adam_rule(
     beta1: float, beta2: float, eps: float, coupled: float, decoupled: float, *operands: Tensor
 ) -> tuple[Tensor, ...]:

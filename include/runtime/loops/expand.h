@@ -140,16 +140,32 @@ RT_INLINE int rt_repeated_inputs_(const int64_t *strides, int arity, int64_t x, 
         return loop##_fold((Type *)data[0], (Type *)data[1], count, many, context);              \
     }
 
-/* Tries the quick loop on each block, and redoes the block if an element was unusual. An output
- * that is also an input must survive the attempt, which then goes to a scratch block. */
+/* Tries the quick loop on each block. That leaves NaN for an unusual element, and the cache line
+ * around it is redone. An output that is also an input must survive the attempt, which then goes to
+ * a scratch block. */
 #define RT_GUARD_(loop, Type, arity, X, Out, signature, general, usual, quick)                   \
-    RT_STRIDED_(loop##_general, Type, arity, X, Out, signature, general)                         \
-    RT_MAP_(loop##_quick, Type, arity, X, Out, signature, (status |= !usual, quick))             \
+    RT_MAP_(loop##_general, Type, arity, X, Out, signature, general)                             \
+    RT_MAP_(loop##_quick, Type, arity, X, Out, signature,                                        \
+            (status |= !usual, quick * (usual ? (Out)1 : (Out)NAN)))                             \
+    RT_INLINE int loop##_redo(char **data, int64_t count, const int64_t *strides, void *context) {\
+        enum { LINE = 64 / sizeof(Out) };                                                        \
+        int status = RT_OK;                                                                      \
+        for (int64_t start = 0; start < count; start += LINE) {                                  \
+            const int64_t length = count - start < LINE ? count - start : LINE;                  \
+            const Out *out = (Out *)data[arity] + start;                                         \
+            char *line[arity + 1];                                                               \
+            int unusual = length < LINE;                                                         \
+            if (!unusual) _Pragma("GCC unroll 1") for (int i = 0; i < LINE; i++) unusual |= out[i] != out[i];\
+            for (int i = 0; i <= arity; i++) line[i] = data[i] + start * strides[i];             \
+            if (unusual) status |= loop##_general(line, length, strides, context);               \
+        }                                                                                        \
+        return status;                                                                           \
+    }                                                                                            \
     RT_INLINE int loop(RT_LOOP_PARAMETERS) {                                                     \
         enum { BLOCK = 512 };                                                                    \
         __attribute__((aligned(64))) Out scratch[BLOCK];                                         \
         const int in_place = data[arity] == data[0] || data[arity] == data[arity - 1];           \
-        if (strides[arity] != sizeof(Out)) return loop##_general(data, count, strides, context); \
+        if (strides[arity] != sizeof(Out)) return loop##_general_strided(data, count, strides, context);\
         int status = RT_OK;                                                                      \
         for (int64_t start = 0; start < count && status == RT_OK; start += BLOCK) {              \
             const int64_t length = count - start < BLOCK ? count - start : BLOCK;                \
@@ -157,7 +173,7 @@ RT_INLINE int rt_repeated_inputs_(const int64_t *strides, int arity, int64_t x, 
             for (int i = 0; i < arity; i++) block[i] = data[i] + start * strides[i];             \
             block[arity] = in_place ? (char *)scratch : out;                                     \
             if (loop##_quick(block, length, strides, context))                                   \
-                status = loop##_general(block, length, strides, context);                        \
+                status = loop##_redo(block, length, strides, context);                           \
             if (in_place) RT_INDEPENDENT                                                         \
                 for (int64_t i = 0; i < length; i++) ((Out *)out)[i] = scratch[i];               \
         }                                                                                        \

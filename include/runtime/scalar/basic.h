@@ -34,3 +34,11 @@ RT_INLINE REAL RT_LOCAL(horner)(REAL x, const REAL *terms, int count) {
     RT_UNROLL for (int i = 1; i < count; i++) sum = rt_fma(sum, x, terms[i]);
     return sum;
 }
+
+/* Neighbouring numbers of one sign have neighbouring bits. */
+RT_INLINE REAL rt_nextafter(REAL x, REAL y) {
+    const BITS step = (x < y) == (x > 0) ? 1 : ~(BITS)0;
+    const REAL moved = RT_LOCAL(from_bits)(RT_LOCAL(bits)(x) + step);
+    const REAL next = RT_LOCAL(blend)(x == 0, rt_copysign(RT_LOCAL(from_bits)(1), y), moved);
+    return RT_LOCAL(blend)((x < y) | (x > y), next, RT_LOCAL(blend)(x != x, x, y));
+}

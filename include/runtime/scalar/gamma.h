@@ -45,6 +45,18 @@ RT_INLINE REAL rt_digamma(REAL x) {
     return rt_positive_digamma(1 - x) - HALF_TURN * rt_cospi(x) / rt_sinpi(x);
 }
 
+/* The asymptotic series at x + LARGE, and the terms 1 / (x + k)^2 before it, smallest first. */
+RT_INLINE REAL rt_positive_trigamma(REAL x) {
+    const REAL bernoulli[] = {7. / 6, -691. / 2730, 5. / 66, -1. / 30, 1. / 42, -1. / 30, 1. / 6};
+    const REAL far = 1 / (x + LARGE), series = RT_LOCAL(horner)(far * far, bernoulli, 7);
+    REAL sum = rt_fma(far * far, rt_fma(far, series, (REAL)0.5), far);
+    RT_UNROLL for (int k = LARGE - 1; k >= 0; k--) {
+        const REAL inverse = 1 / (x + k);
+        sum = rt_fma(inverse, inverse, sum);
+    }
+    return sum;
+}
+
 /* n! times the sum of (x + k)^-(n + 1) over k >= 0, for x >= 0: term by term until the formula of
  * Euler and Maclaurin is accurate. It works in units of the first term, which alone may overflow. */
 RT_INLINE double RT_LOCAL(zeta_sum)(double x, int n) {
@@ -71,6 +83,7 @@ RT_INLINE double RT_LOCAL(zeta_sum)(double x, int n) {
 /* For negative x, the sum over all integers k, which has period 1, less that over negative k. */
 RT_INLINE REAL rt_polygamma(REAL x, int n) {
     if (n == 0) return rt_digamma(x);
+    if (n == 1 && x > 0) return rt_positive_trigamma(x);
     const double sign = n % 2 ? 1 : -1, t = (double)x - rt_floor(x);
     if (!(x < 0)) return sign * RT_LOCAL(zeta_sum)(rt_abs(x), n);
     const double mirrored = RT_LOCAL(zeta_sum)((double)rt_floor(x) + 1 - x, n);

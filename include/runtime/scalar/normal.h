@@ -72,10 +72,17 @@ RT_INLINE REAL rt_moment_ratio(REAL x, int n) {
     return ratio;
 }
 
+RT_INLINE int rt_is_central(REAL x) { return rt_abs(x) < (REAL)0.99; }
+
+RT_INLINE REAL RT_LOCAL(invert_central_erf)(REAL x, REAL complement) {
+    const REAL shifted = -rt_log(complement) - 2;
+    POLYNOMIAL(central, ERFINV, shifted);
+    return x * central;
+}
+
 /* erfinv(x), given also 1 - x^2, which the caller may know better than x does. */
 RT_INLINE REAL RT_LOCAL(invert_erf)(REAL x, REAL complement) {
     const REAL w = -rt_log(complement), root = rt_sqrt(w), t = 1 / rt_sqrt(root) - (REAL)0.4375;
-    POLYNOMIAL(central, ERFINV, w - 2);
     POLYNOMIAL(outer, OUTER_ERFINV, t);
     REAL z = rt_abs(x) * root * outer;
 #if RT_WIDTH == 64 /* the fit converges slowly, so a Newton step on log(erfc(z)) finishes it */
@@ -83,13 +90,19 @@ RT_INLINE REAL RT_LOCAL(invert_erf)(REAL x, REAL complement) {
     const REAL miss = rt_fma(z, z, -w) - rt_log(envelope * (1 + rt_abs(x)));
     z = RT_LOCAL(blend)(complement == 0, z, rt_fma(miss, -0.886226925452758 * envelope, z));
 #endif
-    return RT_LOCAL(blend)(w < 4, x * central, rt_copysign(z, x));
+    return RT_LOCAL(blend)(w < 4, RT_LOCAL(invert_central_erf)(x, complement), rt_copysign(z, x));
 }
 
 RT_INLINE REAL rt_erfinv(REAL x) { return RT_LOCAL(invert_erf)(x, rt_fma(-x, x, (REAL)1)); }
 
 RT_INLINE REAL rt_ndtri(REAL x) {
     return 2 * ROOT_HALF * RT_LOCAL(invert_erf)(2 * x - 1, 4 * x * (1 - x));
+}
+
+RT_INLINE REAL rt_quick_erfinv(REAL x) { return RT_LOCAL(invert_central_erf)(x, rt_fma(-x, x, (REAL)1)); }
+
+RT_INLINE REAL rt_quick_ndtri(REAL x) {
+    return 2 * ROOT_HALF * RT_LOCAL(invert_central_erf)(2 * x - 1, 4 * x * (1 - x));
 }
 
 #undef ROOT_HALF
