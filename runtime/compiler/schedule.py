@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.array import Array
 from ..core.dtypes import uint8
 from ..core.layout import make_layout
 from .block_shapes import wants_rows_innermost
-from .blocks import SCRATCH, Blocking, Region
+from .blocks import Blocking, Region
 from .fusion import Group, fuse
 from .machine import Blocks, EagerCall, Executable, Steps
-from .placement import last_uses, padded, place
+from .placement import last_uses
 from .recomputing import recomputed
 from .regions import row_buffers, sections
+from .slots import Slots
 from .steps import Address, Launch, Located, describe, launcher
-from .tasks import Buffer, Operand, Ref, Task, unlink
+from .tasks import Operand, Ref, Task, unlink
 from .transposing import fused_between_copies
-
-LARGEST_IN_ARENA = 1 << 20
 
 
 def _located(ref: Ref) -> Located:
@@ -33,72 +32,22 @@ def _whole(group: Group) -> list[Launch]:
     return launcher(group, operands)(task.dims)
 
 
-def _summary(groups: list[Group]) -> str:
-    counts = dict.fromkeys(("map", "contract", "reduce", "call"), 0)
-    for group in groups:
-        counts[group.tasks[0].kind] += 1
+def _summary(heading: str, groups: list[Group]) -> list[str]:
+    """What a section consists of, and then its different steps."""
+    kinds = Counter([group.tasks[0].kind for group in groups])
     fused = sum([len(group.tasks) for group in groups if group.tasks[0].kind == "map"])
-    names = (f"fused stretch(es) of {fused} op(s)", "product(s)", "reduction(s)", "eager call(s)")
-    return ", ".join([f"{count} {name}" for count, name in zip(counts.values(), names) if count])
+    names = {
+        "map": f"fused stretch(es) of {fused} op(s)",
+        "contract": "product(s)",
+        "reduce": "reduction(s)",
+        "call": "eager call(s)",
+    }
+    totals = ", ".join([f"{kinds[kind]} {name}" for kind, name in names.items() if kinds[kind]])
+    steps = Counter(map(describe, groups))
+    return [f"{heading}: {totals}", *[f"{count:5} x {step}" for step, count in steps.items()]]
 
 
-class _Memory:
-    """Gives each buffer a slot, whose pointer the machine knows at run time, and an offset from it.
-
-    Small temporaries share one arena. Large ones, results, and what eager calls see are arrays of
-    their own, which live from their first use to their last.
-    """
-
-    def __init__(self, launches: list[Launch], outputs: Sequence[Operand], inputs: int) -> None:
-        self.used = [list(dict.fromkeys([x.buffer for x in each.operands])) for each in launches]
-        self.used.append([x.ref.buffer.storage for x in outputs])
-        own = set(self.used[-1])
-        own.update(
-            [x.buffer for each in launches if type(each.step) is Task for x in each.operands]
-        )
-        buffers = dict.fromkeys([buffer for used in self.used for buffer in used])
-        sizes = {b: b.size * b.dtype.itemsize for b in buffers if b.source is None and b not in own}
-        small = {buffer: padded(size) for buffer, size in sizes.items() if size <= LARGEST_IN_ARENA}
-        self.offsets, self.arena = place(self.used, small)
-        self.slots: dict[Buffer, int] = dict.fromkeys(small, inputs) | {SCRATCH: -1}
-        self.initial: list[Array | None] = [None] * (inputs + 1)
-        for buffer in buffers:
-            if type(buffer.source) is int:
-                self.slots[buffer] = buffer.source
-            elif buffer not in small:
-                self.slots[buffer] = len(self.initial)
-                self.initial.append(buffer.source)
-        self.made: set[Buffer] = set()
-
-    def is_own(self, buffer: Buffer) -> bool:
-        return buffer.source is None and buffer not in self.offsets
-
-    def new(self, buffers: list[Buffer]) -> list[tuple[int, Any]]:
-        """The arrays to allocate before these buffers are used."""
-        fresh = [b for b in dict.fromkeys(buffers) if self.is_own(b) and b not in self.made]
-        self.made.update(fresh)
-        return [(self.slots[buffer], make_layout(buffer.dtype, (buffer.size,))) for buffer in fresh]
-
-    def resolved(self, launches: list[Launch]) -> list[tuple[Any, list[Any], str]]:
-        slots, offsets = self.slots, self.offsets
-        return [
-            (
-                step,
-                [
-                    (slots[b], offsets.get(b, 0) + at, block, lane)
-                    for b, at, block, lane in operands
-                ],
-                label,
-            )
-            for step, operands, label in launches
-        ]
-
-    def view(self, ref: Ref, shape: tuple[int, ...]) -> tuple[int, int, Any]:
-        layout = make_layout(ref.buffer.dtype, shape, ref.strides)
-        return self.slots[ref.buffer.storage], ref.offset, layout
-
-
-def _runnable(launch: Launch, memory: _Memory) -> tuple[Any, list[Any], str]:
+def _runnable(launch: Launch, memory: Slots) -> tuple[Any, list[Any], str]:
     step = launch.step
     if type(step) is Region:
         parts = [Steps(memory.resolved(part)) for part in (step.start, step.full, step.last)]
@@ -116,7 +65,7 @@ def _runnable(launch: Launch, memory: _Memory) -> tuple[Any, list[Any], str]:
 
 
 def _launches(tasks: list[Task]) -> tuple[list[Launch], list[str]]:
-    """What runs the tasks, and a line of summary for each section."""
+    """What runs the tasks, and the lines of a summary."""
     found = sections(tasks)
     regions: dict[int | None, list[Task]] = {}
     for section in found:
@@ -138,7 +87,7 @@ def _launches(tasks: list[Task]) -> tuple[list[Launch], list[str]]:
     for (_, rows, region), groups in zip(found, grouped):
         if not rows or len(groups) <= (0 if region in transposed else 1):
             launches += [launch for group in groups for launch in _whole(group)]
-            lines += [f"whole tensors: {_summary(groups)}"] * bool(groups)
+            lines += _summary("whole tensors", groups) if groups else []
             continue
         if region not in transposed or region not in blockings:
             stages = [groups]
@@ -146,15 +95,15 @@ def _launches(tasks: list[Task]) -> tuple[list[Launch], list[str]]:
                 stages = [each for s, each in zip(found, grouped) if s.region == region and each]
             blockings[region] = Blocking(stages, rows, region in transposed)
         launches += (stage := blockings[region].launches(groups))
-        blocks = f"{rows} rows in blocks of {stage[0].step.height}"
-        lines.append(f"{blocks}, {stage[0].step.scratch // 1024} KiB each: {_summary(groups)}")
+        height, scratch = stage[0].step.height, stage[0].step.scratch
+        lines += _summary(f"{rows} rows in blocks of {height}, {scratch // 1024} KiB each", groups)
     unlink([task for groups in grouped for group in groups for task in group.tasks])
     return launches, lines
 
 
 def schedule(tasks: list[Task], outputs: Sequence[Operand], inputs: int) -> Executable:
     launches, lines = _launches(tasks)
-    memory = _Memory(launches, outputs, inputs)
+    memory = Slots(launches, outputs, inputs)
     steps, allocations, releases = [], [], []
     for launch, used, ending in zip(launches, memory.used, last_uses(memory.used)):
         steps.append(_runnable(launch, memory))
