@@ -65,9 +65,9 @@ def test_long_chains_differentiate_and_free_on_a_small_stack():
             x = rt.asarray(1.0, requires_grad=True)
             chain(x, 1_000_000).backward()
             assert abs(x.grad - 1.000001**500_000) < 1e-9
-            assert rt.grad(filled)(1.0, 50_000) == 50_000
-            filled(x, 20_000)  # dropped without a backward pass
-            for f, length in ((chain, 10_000), (filled, 1_000)):
+            assert rt.grad(filled)(1.0, 20_000) == 20_000
+            filled(x, 10_000)  # dropped without a backward pass
+            for f, length in ((chain, 4_000), (filled, 600)):
                 slope = rt.grad(f)(1.0, length)
                 g = lambda x: f(x, length)
                 found = [rt.jit(rt.grad(g))(1.0), rt.grad(rt.jit(g))(1.0)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -22,12 +23,12 @@ _DEEPEST_KEY = 16
 
 
 @functools.cache
-def _keep_dicts_in_order() -> contextlib.ExitStack:
-    """For good, but only in our namespace."""
+def _keep_dicts_in_order() -> None:
+    """Until the process ends, but only in our namespace."""
     setting = contextlib.ExitStack()
     setting.enter_context(trees.dict_insertion_ordered(True, namespace=_NAMESPACE))
     atexit.register(setting.close)  # or it would end while optree is being torn down
-    return setting
+    atexit.register(setting.close)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Any]:
@@ -113,7 +114,7 @@ def specs_by_leaf(
     specs: dict[int, Any], parameters: Sequence[str], arguments: Any, structure: Any
 ) -> list[Spec | None]:
     """For each leaf of (args, kwargs), its spec, from a prefix of the argument at each position."""
-    found = {}
+    found: dict[Any, Spec | None] = {}
     for position, prefix in specs.items():
         by_name = len(arguments[0]) <= position < len(parameters)
         part, key = (1, parameters[position]) if by_name else (0, position)

@@ -44,7 +44,7 @@ def uses_of(code: types.CodeType) -> Uses:
             continue
         subscript = second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"
         if subscript and first.opname in _CONSTANTS and isinstance(first.argval, (str, int)):
-            key = first.argval
+            key: object = first.argval
         elif first.opname in _ATTRIBUTES:
             key = APPENDED if first.argval in _ADDERS else WHOLE
         else:

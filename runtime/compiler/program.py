@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
-import operator
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
@@ -26,7 +24,8 @@ from .recorded import Recorded
 from .tracing import Entangled, Trace, are_linked, is_dead, tape_state
 
 Function = Callable[..., Any]
-Args, Kwargs = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
 
 class Program:
@@ -151,7 +150,10 @@ class Program:
         if self.replaces:
             result, replaced = result
             for (*path, key), value in replaced.items():
-                functools.reduce(operator.getitem, path, (args, kwargs))[key] = value
+                container: Any = (args, kwargs)
+                for step in path:
+                    container = container[step]
+                container[key] = value
         return result
 
     def deliver(self, handles: list[Any], outputs: Sequence[Tensor]) -> Any:
@@ -305,7 +307,7 @@ def _surviving(arrays: list[np.ndarray]) -> list[np.ndarray]:
     """The arrays, or the owners of their memory, that anyone else can still change."""
     owners = {}
     while arrays:
-        array = arrays.pop()
+        array: Any = arrays.pop()
         while isinstance(array.base, np.ndarray):
             array = array.base
         owners[id(array)] = array

@@ -50,8 +50,9 @@ def _summary(heading: str, groups: list[Group]) -> list[str]:
 def _runnable(launch: Launch, memory: Slots) -> tuple[Any, list[Any], str]:
     step = launch.step
     if type(step) is Region:
-        parts = [Steps(memory.resolved(part)) for part in (step.start, step.full, step.last)]
-        return Blocks(*parts, step.rows, step.height, step.lanes, step.scratch), [], launch.label
+        start, full, last = (Steps(memory.resolved(x)) for x in (step.start, step.full, step.last))
+        blocks = Blocks(start, full, last, step.rows, step.height, step.lanes, step.scratch)
+        return blocks, [], launch.label
     if type(step) is Task:
         views = [memory.view(ref, shape) for ref, shape in zip(step.inputs, step.shapes)]
         results = [ref.buffer for ref in step.outputs]
