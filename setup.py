@@ -79,7 +79,10 @@ class BuildExtensions(build_ext):
 setup(
     packages=[*PACKAGES, "runtime.include"],
     package_dir={"runtime": "runtime", "runtime_plugins": "plugins", "runtime.include": "include"},
-    package_data={"": ["*.h", "*.cuh", "*.pxd", "*.pyi", "py.typed"], "runtime.include": ["**/*.*h"]},
+    package_data={
+        "": ["*.h", "*.cuh", "*.pxd", "*.pyi", "py.typed"],
+        "runtime.include": ["**/*.*h"],
+    },
     include_package_data=False,
     ext_modules=cythonize(
         [with_numpy(extension(path)) for path in sources("*.pyx")],

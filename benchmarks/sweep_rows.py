@@ -75,7 +75,9 @@ class Row:
             return x.astype({"f": self.dtype, "i": "int32", "b": "bool"}[self.case.kind], "C")
         if name == "a":
             m = noise(name, self.side**2).reshape(self.side, -1) - 0.5
-            return (m @ m.T / self.side**1.5 + np.diag(np.linspace(0.5, 1.5, self.side))).astype(self.dtype)
+            return (m @ m.T / self.side**1.5 + np.diag(np.linspace(0.5, 1.5, self.side))).astype(
+                self.dtype
+            )
         makers: dict[str, Function] = {
             "v": lambda: noise(name, n) + 0.5,
             "u": lambda: noise(name, n) + 0.5,

@@ -1,6 +1,7 @@
 """Linear algebra on stacks of matrices, as in the array API standard and `numpy.linalg`."""
 
 from numpy.linalg import LinAlgError as LinAlgError
+
 from runtime_plugins.decompositions import *
 from runtime_plugins.determinants import *
 from runtime_plugins.norms import *

@@ -7,9 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from runtime_plugins.hyperbolic import tanh
-
 import runtime as rt
+from runtime_plugins.hyperbolic import tanh
 
 from .core.tensor import Tensor
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+
 from runtime.core.loop import INSTRUCTION_SET, INSTRUCTION_SETS
 from runtime_plugins import native
 

@@ -9,13 +9,13 @@ import threading
 import numpy as np
 import pytest
 import threadpoolctl
-from runtime.core.dtypes import as_dtype
-from runtime.core.loop import INSTRUCTION_SET, INSTRUCTION_SETS, NativeLibrary
-from runtime.core.threads import get_num_threads, set_num_threads
 
 import runtime as rt
 from runtime.core.blas import single_threaded_blas
 from runtime.core.contraction import Contraction
+from runtime.core.dtypes import as_dtype
+from runtime.core.loop import INSTRUCTION_SET, INSTRUCTION_SETS, NativeLibrary
+from runtime.core.threads import get_num_threads, set_num_threads
 
 TILES = {
     loop.outputs[0].name: loop for loop in NativeLibrary("runtime_plugins.native.tiles").product

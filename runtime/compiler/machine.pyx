@@ -127,7 +127,8 @@ cdef class Blocks(Step):
     cdef int64_t rows, height, blocks, lanes, scratch
 
     def __init__(
-        self, Steps start, Steps full, Steps last, int64_t rows, int64_t height, int64_t lanes, int64_t scratch
+        self, Steps start, Steps full, Steps last, int64_t rows, int64_t height, int64_t lanes,
+        int64_t scratch,
     ):
         self.start, self.full, self.last, self.name = start, full, last, "jit"
         self.rows, self.height, self.lanes, self.scratch = rows, height, lanes, scratch
@@ -216,7 +217,8 @@ cdef class Executable(Plan):
     cdef readonly str summary
 
     def __init__(
-        self, Steps steps, list allocations, list releases, list initial, Layout arena, list results, str summary
+        self, Steps steps, list allocations, list releases, list initial, Layout arena, list results,
+        str summary,
     ):
         self.steps, self.allocations, self.releases = steps, allocations, releases
         self.initial, self.results, self.summary = initial, results, summary
@@ -239,7 +241,10 @@ cdef class Executable(Plan):
         cdef Array array
         cdef Py_ssize_t i, count = len(arrays)
         cdef int64_t start = 0
-        cdef char** slots = &nearby[0] if count <= SLOTS_ON_STACK else <char**>allocated(count * sizeof(char*))
+        cdef char* workspace
+        cdef char** slots = nearby
+        if count > SLOTS_ON_STACK:
+            slots = <char**>allocated(count * sizeof(char*))
         try:
             for i in range(len(inputs)):
                 arrays[i] = inputs[i]
@@ -247,11 +252,12 @@ cdef class Executable(Plan):
             for i in range(count):
                 if arrays[i] is not None:
                     slots[i] = (<Array>arrays[i]).data
+            workspace = slots[len(inputs)] + self.workspace
             for i in range(self.steps.count):
                 allocate(<list>self.allocations[i], arrays, slots)
                 if timed:
                     start = now()
-                self.launch(&self.steps.launches[i], arrays, slots, slots[len(inputs)] + self.workspace, timed)
+                self.launch(&self.steps.launches[i], arrays, slots, workspace, timed)
                 if timed:
                     self.steps.launches[i].nanoseconds += now() - start
                 for slot in <list>self.releases[i]:
@@ -269,7 +275,9 @@ cdef class Executable(Plan):
             PyTuple_SET_ITEM(results, i, array)
         return results
 
-    cdef inline int launch(self, Launch* launch, list arrays, char** slots, char* workspace, bint timed) except -1:
+    cdef inline int launch(
+        self, Launch* launch, list arrays, char** slots, char* workspace, bint timed
+    ) except -1:
         cdef char* operands[MOST_OPERANDS]
         cdef char** data = &operands[0] if launch.count else slots
         cdef Step step = <Step>launch.step

@@ -116,7 +116,9 @@ cdef inline void transpose_square(
             store_first(&result[i], target + i * row_step, columns)
 
 
-cdef int move "move"(vector* tag, char** data, int64_t _, const int64_t* strides, void* context) noexcept nogil:
+cdef int move "move"(
+    vector* tag, char** data, int64_t _, const int64_t* strides, void* context
+) noexcept nogil:
     """Copy a tile whose target rows are contiguous."""
     cdef Axis rows = (<Axis*>context)[0], columns = (<Axis*>context)[1]
     cdef int64_t row, column = 0

@@ -202,7 +202,9 @@ cdef class Reduction(Step):
             count = min(last - first, across.count - first % across.count)
             first += count
             if not self.accumulate:
-                copy_tile(target, self.identity.data, Axis(1, 0, 0), Axis(count, across.target, 0), self.itemsize)
+                copy_tile(
+                    target, self.identity.data, Axis(1, 0, 0), Axis(count, across.target, 0), self.itemsize
+                )
             for _ in range(count):
                 status = status or self.combine(target, 0, source, self.reduced[0].count)
                 source, target = source + across.source, target + across.target

@@ -183,7 +183,8 @@ cdef class Stretch(Step):
         if transposed and self.height < self.rows:
             self.height = min(self.rows, max(16, self.height // 16 * 16))  # whole vectors
         # A call per row is cheaper than packing rows that are already long.
-        if varying and not transposed and self.columns >= (64 if alone and self.instruction_count == 1 else 256):
+        cdef int64_t long_row = 64 if alone and self.instruction_count == 1 else LONG_ROW
+        if varying and not transposed and self.columns >= long_row:
             self.height = 1
         return 0
 
