@@ -27,7 +27,6 @@ def _keep_dicts_in_order() -> None:
     setting = contextlib.ExitStack()
     setting.enter_context(trees.dict_insertion_ordered(True, namespace=_NAMESPACE))
     atexit.register(setting.close)  # or it would end while optree is being torn down
-    atexit.register(setting.close)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Any]:
