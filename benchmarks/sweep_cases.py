@@ -128,7 +128,7 @@ STATEMENTS = {
         v[2:5] = 0.0; v | v.at[2:5].set(0.0)
         v[i] = 1.0; v | v.at[i].set(1.0)
         v[mask] = 0.0; v | where(mask, 0.0, v)
-        put_along_axis(x, order, x, 1) | scatter(x, 1, order, x)
+        put_along_axis(x, order, p, 1) | scatter(x, 1, order, p)
         index_add(x, 0, r, x) | x.at[r].add(x)
         scatter_add(v, 0, i, u) | v.at[i].add(u)
         scatter_max(v, 0, i, u) | scatter_reduce(v, 0, i, u, 'amax') | v.at[i].max(u)

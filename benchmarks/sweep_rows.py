@@ -109,6 +109,11 @@ def _sgd(x: Any, g: Any, velocity: Any, count: Any) -> Any:
     return x - 0.1 * velocity, velocity, count + 1
 
 
+def _put(x: np.ndarray, *args: Any) -> np.ndarray:
+    np.put_along_axis(x := x.copy(), *args)
+    return x
+
+
 def _vocabulary(name: str) -> tuple[list[Any], dict[str, Any]]:
     """The modules in which a library's functions are looked up, and what it has besides."""
     if name == "runtime":
@@ -130,7 +135,7 @@ def _vocabulary(name: str) -> tuple[list[Any], dict[str, Any]]:
         from scipy import special
 
         steps = {"adam_step": functools.partial(_adam, np), "sgd_step": _sgd}
-        return [np, special], {"rng": np.random.default_rng(0), **steps}
+        return [np, special], {"rng": np.random.default_rng(0), "put_along_axis": _put, **steps}
     if name == "jax":
         import jax.scipy.special
 

@@ -193,6 +193,18 @@ def _stream(key: Tensor, name: str, size: Any, dtype: Any, device: Any) -> Tenso
     return result if len(shape) == 1 else rt.ops.reshape(result, shape=shape)
 
 
+@replayed
+def _spread(key: Tensor, name: str, a: Any, b: Any, size: Any, dtype: Any, device: Any) -> Tensor:
+    """The draw "uniform" from a to b, or "normal" with mean a and standard deviation b."""
+    dtype = _floating(name, dtype)
+    a, b = _parameter(a, dtype), _parameter(b, dtype)
+    standard = "random" if name == "uniform" else "standard_normal"
+    result = _stream(key, standard, _shape(name, size, a, b), dtype, device)
+    result *= b - a if name == "uniform" else b
+    result += a
+    return result
+
+
 class Generator:
     """A stream of random tensors, with the methods of `numpy.random.Generator`.
 
@@ -216,10 +228,13 @@ class Generator:
         assign(self._key, key)
 
     def _draw(self, name: str, size: Any, dtype: Any = None, device: Any = None) -> Tensor:
+        return _stream(self._next_key(), name, size, dtype, device)
+
+    def _next_key(self) -> Tensor:
         with _advancing:
-            key, following = snapshot(self._key), self._key + 1
-            assign(self._key, following)
-        return _stream(key, name, size, dtype, device)
+            key = snapshot(self._key)
+            assign(self._key, key + 1)
+        return key
 
     def random(self, size: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
         """Uniform numbers in [0, 1)."""
@@ -239,12 +254,7 @@ class Generator:
         device: Any = None,
     ) -> Tensor:
         """Uniform numbers from `low` to `high`, which are differentiable."""
-        dtype = _floating("uniform", dtype)
-        low, high = _parameter(low, dtype), _parameter(high, dtype)
-        result = self.random(_shape("uniform", size, low, high), dtype, device=device)
-        result *= high - low
-        result += low
-        return result
+        return _spread(self._next_key(), "uniform", low, high, size, dtype, device)
 
     def normal(
         self,
@@ -256,13 +266,9 @@ class Generator:
         device: Any = None,
     ) -> Tensor:
         """Normal numbers with mean `loc` and standard deviation `scale`, both differentiable."""
-        dtype = _floating("normal", dtype)
-        loc, scale = _parameter(loc, dtype), _parameter(scale, dtype)
+        scale = scale if type(scale) in (int, float) else as_tensor(scale)
         expect(scale >= 0, "normal: scale must not be negative or NaN")
-        result = self.standard_normal(_shape("normal", size, loc, scale), dtype, device=device)
-        result *= scale
-        result += loc
-        return result
+        return _spread(self._next_key(), "normal", loc, scale, size, dtype, device)
 
     def integers(
         self,

@@ -76,7 +76,7 @@ def for_cumulative_prod(x: Spec, axis: int) -> Choice:
 
 def for_prod(x: Any, axes: tuple[int, ...], keepdims: bool) -> Choice:
     adjacent = axes and max(axes) - min(axes) < len(axes)
-    if not (adjacent and x.contiguous and x.dtype.char in "fd"):
+    if not (adjacent and x.dense and x.dtype.char in "fd"):
         return None
     start, stop = x.ndim + min(axes), x.ndim + max(axes) + 1
     parts = x.shape[:start], x.shape[start:stop], x.shape[stop:]

@@ -1,5 +1,6 @@
 """How tensors enter and leave a transform."""
 
+from ..core cimport dtypes
 from ..core.convert cimport as_tensor
 from ..core.graph cimport Node, Scope, is_live, thread_state
 from ..core.tensor cimport Tensor, alias, new_tensor, snapshot
@@ -18,7 +19,7 @@ def fresh_leaf(value, Scope scope):
     """A new handle on `value`, which `scope` differentiates."""
     cdef Tensor leaf = alias(as_tensor(value))
     cdef Node node = leaf.node
-    if node.dtype.kind == "b":
+    if node.dtype.category == dtypes.BOOLEAN:
         raise TypeError("cannot differentiate by a bool tensor")
     node.scope = node.scope or scope
     return leaf
@@ -96,7 +97,7 @@ def matching(value, Tensor like, str what):
 
 def check_exact(list inputs, list outputs, str name):
     """An integer input has a derivative only in a function that is integer throughout."""
-    integers = [x for x in inputs if x.dtype.kind in "iu"]
+    integers = [x for x in inputs if (<Tensor>x).spec().dtype.category == dtypes.INTEGER]
     if integers and outputs and all([y.dtype.kind in "fc" for y in outputs]):
         raise TypeError(
             f"{name}: cannot differentiate a {outputs[0].dtype} result by an {integers[0].dtype} "

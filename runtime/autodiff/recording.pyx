@@ -106,7 +106,10 @@ cdef class Recording:
                 roots.append(output.node)
                 seeds.append(cotangent(cotangents[i], None, True))
         found = sweep(roots, seeds, [(<Tensor>x).node for x in self.inputs], False, free)
-        return [or_zeros((<Cotangent>g).applied() if g else None, x) for g, x in zip(found, self.inputs)]
+        return [
+            or_zeros((<Cotangent>found[i]).applied() if found[i] else None, self.inputs[i])
+            for i in range(len(found))
+        ]
 
     def gradients(self, bint holomorphic):
         """The gradient of the only output by each primal. It frees the recording."""

@@ -72,7 +72,7 @@ cdef Entry entry_of(Node node, list entries, dict repeated):
     return None
 
 
-cdef list find_paths(list order, dict targets, bint tape, dict repeated):
+cdef list find_paths(list order, dict targets, int64_t newest, bint tape, dict repeated):
     """The entries of the nodes in `order` that depend on a target. Repeats share their first's."""
     cdef list found = []
     cdef tuple inputs
@@ -80,7 +80,6 @@ cdef list find_paths(list order, dict targets, bint tape, dict repeated):
     cdef Node node
     cdef Py_ssize_t i
     cdef bint needed, upstream
-    cdef int64_t newest = max([node.serial for node in targets], default=0)
     for node in order:
         entry = targets.get(node) if node.serial <= newest else None
         needed = upstream = False
@@ -177,12 +176,13 @@ cdef int step(Entry entry, object g, bint spare, bint free, bint tape) except -1
         spare and type(rules) is Transposes and rules.overwrite is not None and source is not None
         and ((<Cotangent>g).mask is None or not source.wants_mask)
     )
-    sources = (None,) + entry.inputs[1:] if overwrite else entry.inputs
+    cdef tuple sources = (None,) + entry.inputs[1:] if overwrite else entry.inputs
     wanted = tuple([source is not None for source in sources])
     masks = tuple([source is not None and source.wants_mask for source in sources])
-    for source, result in zip(sources, pull(node.op, node.attrs, operands, g, wanted, masks)):
-        if source is not None:
-            give(source, result)
+    cdef list results = pull(node.op, node.attrs, operands, g, wanted, masks)
+    for i in range(len(results)):
+        if wanted[i]:
+            give(entry.inputs[i], results[i])
     if overwrite:
         value = (<Cotangent>g).applied()
         value = value if Py_REFCNT(<PyObject*>value) == 2 else value.__copy__()  # ours and the cotangent's
@@ -207,10 +207,12 @@ def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False
     cdef dict entries = {}
     cdef Entry entry, source
     cdef Node node
+    cdef int64_t oldest = (<Node>targets[0]).serial if targets else 0, newest = 0
+    cdef Py_ssize_t i
     for node in targets:
         entry = entries[node] = Entry.__new__(Entry)
         entry.target, entry.wants_mask = True, masks
-    oldest = min([node.serial for node in targets], default=0)
+        oldest, newest = min(oldest, node.serial), max(newest, node.serial)
     cdef dict repeated = None
     cdef list order
     if may_merge(tape):
@@ -219,15 +221,15 @@ def sweep(list roots, list seeds, list targets, bint tape=False, bint free=False
         order = [node for node in order if (node.scope or node.tape) and node not in repeated]
     else:
         order = ancestors(roots, oldest, True)
-    order = find_paths(order, entries, tape, repeated)
+    order = find_paths(order, entries, newest, tape, repeated)
     results = [entries[node] for node in targets]
     former, _sweeps.tape = on_tape(), tape
     try:
         with deriving():
-            for node, seed in zip(roots, seeds):
-                entry = entry_of(node, order, repeated)
+            for i in range(len(roots)):
+                entry = entry_of(roots[i], order, repeated)
                 if entry is not None:
-                    give(entry, seed)
+                    give(entry, seeds[i])
             while order:
                 entry = order[-1]
                 entry.g = narrowed(entry.g, entry.node.dtype)

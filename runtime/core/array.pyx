@@ -105,6 +105,8 @@ cdef class Array:
         """The first element as a Python number."""
         if self.layout.dtype.code == dtypes.FLOAT64 and self.layout.device == "cpu":
             return (<double*>self.data)[0]
+        if self.layout.dtype.code == dtypes.FLOAT32 and self.layout.device == "cpu":
+            return (<float*>self.data)[0]
         return self.on_cpu().numpy().item(0)
 
 

@@ -139,7 +139,9 @@ class Cast(Elementwise):
 
     def __init__(self, loops: Sequence[Loop]) -> None:
         super().__init__(lambda: loops)
-        CASTS.update({(loop.inputs[0], loop.outputs[0]): loop for loop in loops})
+        for loop in loops:
+            source, target = *loop.inputs, *loop.outputs
+            CASTS[source, target] = loop.with_cost(1) if source is target else loop
 
     def input_dtypes(self, given: tuple[DType, ...]) -> tuple[DType, ...]:
         return given

@@ -36,6 +36,7 @@ cnp.import_array()
 cnp.import_ufunc()
 
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
+CHEAP = tuple([f"rt_{name}" for name in "abs copysign fma floor ceil trunc round isfinite isinf".split()])
 
 cdef enum:
     FOREIGN_COST = 12
@@ -103,6 +104,11 @@ class NativeLibrary:
         return native_loops(<const rt_kernels*><uintptr_t>address, f"{self._module}.{name}")
 
 
+cdef bint calls_out(str expression) except -1:
+    """Whether an expression calls a function that takes more than an instruction or two."""
+    return any([word[-1:].isalnum() and not word.endswith(CHEAP) for word in expression.split("(")[:-1]])
+
+
 cdef tuple native_loops(const rt_kernels* table, str name):
     if table.abi_version > RT_ABI_VERSION:
         raise ImportError(
@@ -122,7 +128,7 @@ cdef tuple native_loops(const rt_kernels* table, str name):
             raise ImportError(f"{name} has a malformed kernel for {kernel.signature.decode()!r}")
         loop.function = kernel.loops[variant]
         loop.expression = kernel.expression.decode() if kernel.expression else None
-        loop.cost = FOREIGN_COST // 2 if loop.expression is None or "(x" in loop.expression else 1
+        loop.cost = FOREIGN_COST // 2 if loop.expression is None or calls_out(loop.expression) else 1
         loops.append(loop)
         kernel = <const rt_kernel*>(<const char*>kernel + kernel.size)
     return tuple(loops)

@@ -182,9 +182,10 @@ cdef class Script:
     cdef bint is_small(self) except -1:
         cdef Node node
         for node, _, _ in self.lines:
-            if node.kind == SOURCE and node.array.layout.size * node.dtype.itemsize > LARGEST_CONSTANT:
-                return False
-            if node.kind == SOURCE and node.device != "cpu":
+            if node.kind != SOURCE:
+                continue
+            stored = node.array.layout.size if any(node.array.layout.strides) else 1
+            if stored * node.dtype.itemsize > LARGEST_CONSTANT or node.device != "cpu":
                 return False
         return True
 
