@@ -1,4 +1,4 @@
-"""Reading the `axis` and `shape` arguments of user-facing functions.
+"""Reading `axis` and `shape` arguments, and checking shapes whose sizes may be unknown.
 
 Ops count axes from the end, as negative numbers, so that a batch axis in front changes nothing.
 """
@@ -14,6 +14,7 @@ from numpy.exceptions import AxisError
 from runtime.plugin import DType, Size, Spec, require
 
 Axes = int | Sequence[int] | None
+Ints = tuple[int, ...]
 
 
 def from_end(name: str, axis: Any, ndim: int) -> int:
@@ -61,6 +62,16 @@ def require_same(
     require(len(first) == len(second), message, *details, **error)
     for a, b in zip(first, second):
         require(a == b, message, *details, **error)
+
+
+def require_broadcast(
+    small: Sequence[Any], large: Sequence[Any], message: str, *details: Any
+) -> None:
+    """`require` that the shape `small` broadcasts to `large`."""
+    require(len(small) <= len(large), message, *details)
+    for have, want in zip(reversed(small), reversed(large)):
+        if have is not want:
+            require((have == want) | (have == 1), message, *details)
 
 
 def spec_along(x: Spec, axis: int, dtype: DType | None = None) -> Spec:

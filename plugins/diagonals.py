@@ -25,14 +25,12 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from .axes import all_from_end, as_shape, as_size
+from .axes import Ints, all_from_end, as_shape, as_size
 from .creation import filled
 from .ranges import positions
 from .slicing import set_slice
 
 __all__ = ["diag", "diag_embed", "diagonal", "eye", "identity", "tril", "triu"]
-
-Ints = tuple[int, ...]
 
 
 def _diagonal_length(rows: int, columns: int, offset: int) -> int:
@@ -152,7 +150,13 @@ def triu(x: Any, /, k: Any = 0) -> Tensor:
     return _triangle("triu", x, k, rt.greater_equal)
 
 
+def _trace(x: Tensor, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The sum of a diagonal of two axes."""
+    return rt.sum(diagonal(x, offset, axis1, axis2), axis=-1)
+
+
 tensor_method("diagonal", diagonal)
+tensor_method("trace", _trace)
 
 
 @hookimpl

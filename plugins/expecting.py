@@ -8,7 +8,7 @@ from typing import Any
 import runtime as rt
 from runtime.plugin import Tensor, has_value, require
 
-from .axes import require_same
+from .axes import require_broadcast, require_same
 
 
 def expect(holds: Any, message: str) -> None:
@@ -32,9 +32,6 @@ def expect_shape(name: str, role: str, x: Tensor, shape: Sequence[Any]) -> Tenso
 
 def expect_broadcast(name: str, role: str, x: Tensor, shape: tuple[Any, ...]) -> Tensor:
     """Check that `x` broadcasts to `shape`, and so cannot enlarge a result of that shape."""
-    message, given = "{}: {} of shape {} does not broadcast to {}", x.shape
-    require(len(given) <= len(shape), message, name, role, given, shape)
-    for have, want in zip(given[::-1], shape[::-1]):
-        if have is not want:
-            require((have == want) | (have == 1), message, name, role, given, shape)
+    message = "{}: {} of shape {} does not broadcast to {}"
+    require_broadcast(x.shape, shape, message, name, role, x.shape, shape)
     return x

@@ -89,7 +89,7 @@ def concat(arrays: Sequence[Any], /, axis: int | None = 0) -> Tensor:
     """The tensors joined along an existing axis; with None, flattened first."""
     tensors = _tensors("concat", arrays)
     if axis is None:
-        return _concat(*[rt.reshape(x, (x.size,)) for x in tensors], axis=-1)
+        return _concat(*[rt.ravel(x) for x in tensors], axis=-1)
     return _concat(*tensors, axis=from_end("concat", axis, tensors[0].ndim))
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import FLOATS, Op, Tensor, composite, has_value, hookimpl
 
+from .axes import Ints
 from .peaks import peak, without_axes
 from .reductions import CASES, with_axes_kept
 
-Ints = tuple[int, ...]
 # Magnitudes between the first number's inverse and itself can be squared and summed. Others can
 # once they are multiplied or divided by the second, which is exact.
 _RANGES = {"float32": (2.0**40, 2.0**90), "float64": (2.0**400, 2.0**600)}

@@ -22,13 +22,12 @@ from runtime.plugin import (
     require,
 )
 
-from .axes import as_shape, as_size
+from .axes import Ints, as_shape, as_size
 from .expecting import expect_real, expect_shape
 from .promotion import in_full_precision
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
-Ints = tuple[int, ...]
 Shape = tuple[Any, ...]
 
 

@@ -21,7 +21,7 @@ from runtime.plugin import (
     widened,
 )
 
-from .axes import Axes, all_from_end
+from .axes import Axes, Ints, all_from_end
 from .decompositions import svdvals
 from .lengths import length
 from .matrices import as_matrices, real_dtype, spread
@@ -29,8 +29,6 @@ from .peaks import peak, without_axes
 from .promotion import inexact
 
 __all__ = ["matrix_norm", "norm", "vector_norm"]
-
-Ints = tuple[int, ...]
 
 
 def _power_norm(x: Tensor, p: float, axes: Ints) -> Tensor:

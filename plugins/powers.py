@@ -103,14 +103,14 @@ _scaled_pow: Op = elementwise(
     domain=[(-2, 2), (0.5, 3), (-2, 2)],
     doc="c * x**y, and 0 wherever c is: a power that derivatives have exhausted stays 0 at x = 0.",
 )
-_endless_pow: Op = elementwise(
-    "endless_pow",
+_nonpolynomial_pow: Op = elementwise(
+    "nonpolynomial_pow",
     np.power,
-    [lambda x, y, out: y * _endless_pow(x, y - 1), lambda x, y, out: out * _log_of_base(x)],
+    [lambda x, y, out: y * _nonpolynomial_pow(x, y - 1), lambda x, y, out: out * _log_of_base(x)],
     promote=inexact,
     cuda="pow(x, y)",
     domain=[(0.5, 3), (-2, -0.5)],
-    doc="x**y for a negative or fractional y, which no number of derivatives brings to 0.",
+    doc="x**y for a negative or fractional y, whose derivatives never become 0.",
 )
 
 _SHORTCUTS: dict[float, Callable[[Tensor], Tensor]] = {
@@ -140,7 +140,7 @@ def pow(x: Any, y: Any, /) -> Tensor:
         if shortcut is not None and (x.dtype.itemsize > 2 or isinstance(shortcut, Op)):
             return shortcut(x)
         if y < 0 or (y % 1 and x.dtype.itemsize > 2):
-            return _endless_pow(x, y)
+            return _nonpolynomial_pow(x, y)
     return _pow(x, y)
 
 

@@ -26,11 +26,12 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from .axes import all_from_end, from_end
+from .axes import Ints, all_from_end, from_end
 from .contracting import Labels
 
 __all__ = [
     "addmm",
+    "cross",
     "dot",
     "inner",
     "kron",
@@ -41,7 +42,6 @@ __all__ = [
     "vecdot",
 ]
 
-Ints = tuple[int, ...]
 _PAIRS = [Case((3,), (3,)), Case((2, 3), (4, 3, 3)), Case((), (2,))]
 
 
@@ -108,23 +108,18 @@ def inner(a: Any, b: Any, /) -> Tensor:
     return _paired("inner", a, b, ((-1,), (-1,))) if a.ndim and b.ndim else a * b
 
 
-def _flat(x: Any) -> Tensor:
-    x = as_tensor(x)
-    return x if x.ndim == 1 else rt.ops.reshape(x, shape=(x.size,))
-
-
 @replayed
 @public_composite("a", "b", reference=np.outer, cases=[Case((3,), (2, 2))])
 def outer(a: Any, b: Any, /) -> Tensor:
     """The matrix of all products of an element of a and one of b."""
-    return rt.ops.reshape(a := as_tensor(a), shape=(a.size, 1)) * _flat(b)
+    return rt.ops.reshape(a := as_tensor(a), shape=(a.size, 1)) * rt.ravel(b)
 
 
 @replayed
 @public_composite("a", "b", reference=np.vdot, cases=[Case((6,), (2, 3))])
 def vdot(a: Any, b: Any, /) -> Tensor:
     """The dot product of the flattened tensors, of which the first is conjugated."""
-    return _paired("vdot", rt.conj(_flat(a)), _flat(b), ((-1,), (-1,)))
+    return _paired("vdot", rt.conj(rt.ravel(a)), rt.ravel(b), ((-1,), (-1,)))
 
 
 @replayed
@@ -170,6 +165,21 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """The dot products along `axis`. x1 is conjugated, and the other axes broadcast."""
     a, b = as_tensor(x1), as_tensor(x2)
     return _vecdot(a, b, axis=from_end("vecdot", axis, min(a.ndim, b.ndim)))
+
+
+@replayed
+@public_composite(
+    "x1", "x2", reference=np.linalg.cross, cases=[Case((2, 3), (3,)), Case((3, 2), (3, 1), axis=-2)]
+)
+def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+    """The cross products of the 3-vectors along `axis`. The other axes broadcast."""
+    a, b = as_tensor(x1), as_tensor(x2)
+    axis = from_end("cross", axis, min(a.ndim, b.ndim))
+    message = "cross: the shapes {} and {} must have size 3 along axis {}"
+    require((a.shape[axis] == 3) & (b.shape[axis] == 3), message, a.shape, b.shape, axis)
+    rest = [slice(None)] * (-axis - 1)
+    (a0, a1, a2), (b0, b1, b2) = ([x[..., i, *rest] for i in range(3)] for x in (a, b))
+    return rt.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], axis)
 
 
 def _scaled(x: Any, factor: Any) -> Any:

@@ -30,11 +30,10 @@ from runtime.plugin import (
 )
 
 from . import arithmetic, contracting, logic, piecewise
-from .axes import Axes, all_from_end
+from .axes import Axes, Ints, all_from_end, require_broadcast
 
 __all__ = ["all", "allclose", "amax", "amin", "any", "array_equal", "max", "mean", "min", "sum"]
 
-Ints = tuple[int, ...]
 CASES = [
     Case((2, 3, 4), axes=(-3, -1), keepdims=False),
     Case((3, 4), axes=(-1,), keepdims=True),
@@ -71,11 +70,7 @@ def _stretched_axes(old: Ints, shape: Ints) -> list[int]:
 
 
 def _summed_spec(x: Spec, shape: tuple[Any, ...]) -> Spec:
-    message = "the shape {} is no broadcast of {}"
-    require(x.ndim >= len(shape), message, x.shape, shape)
-    for have, want in zip(reversed(x.shape), reversed(shape)):
-        if have is not want:
-            require((have == want) | (want == 1), message, x.shape, shape)
+    require_broadcast(shape, x.shape, "the shape {} is no broadcast of {}", x.shape, shape)
     return Spec(shape, x.dtype)
 
 

@@ -28,7 +28,7 @@ from runtime.plugin import (
 )
 
 from . import on_gpu
-from .axes import Axes, all_from_end, from_end, require_same, spec_along
+from .axes import Axes, Ints, all_from_end, from_end, require_same, spec_along
 from .creation import filled
 from .devices import together
 from .reductions import CASES, accumulated, merged_last, reduced_spec, with_axes_kept
@@ -40,23 +40,18 @@ from .routines import (
     for_running_best,
 )
 from .shaping import flattened_if_none
-from .slicing import along
+from .slicing import along, reversed_along
 
 __all__ = [
     "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "prod",
 ]  # fmt: skip
 
-Ints = tuple[int, ...]
 _SCANS = [Case((5,), axis=-1), Case((2, 3, 4), axis=-2)]
 
 
 class Chosen(NamedTuple):
     values: Tensor
     indices: Tensor
-
-
-def _reversed(x: Tensor, axis: int) -> Tensor:
-    return along(x, axis, None, None, -1)
 
 
 def _after(first: Any, x: Tensor, axis: int) -> Tensor:
@@ -79,7 +74,7 @@ _cumulative_sum: Op = linear(
     "cumulative_sum",
     Routine(_quietly(np.add), choose=for_cumulative_sum),
     spec_along,
-    [lambda g, x, axis: _reversed(_cumulative_sum(_reversed(g, axis), axis=axis), axis)],
+    [lambda g, x, axis: reversed_along(_cumulative_sum(reversed_along(g, axis), axis=axis), axis)],
     passes_masks=True,
     batch="leading",
     cuda=lambda x, axis: on_gpu.accumulated("cumsum", x, axis),
@@ -116,8 +111,8 @@ def _recurrence_spec(factors: Spec, terms: Spec, axis: int) -> Spec:
 
 def _backwards(g: Tensor, factors: Tensor, axis: int) -> Tensor:
     """The adjoint of the recurrence in its terms, which is the recurrence from the other end."""
-    later = delayed(_reversed(rt.conj(factors), axis), 0, axis)
-    return _reversed(_recurrence(later, _reversed(g, axis), axis=axis), axis)
+    later = delayed(reversed_along(rt.conj(factors), axis), 0, axis)
+    return reversed_along(_recurrence(later, reversed_along(g, axis), axis=axis), axis)
 
 
 def _recurrence_jvp(tangents: Any, a: Tensor, b: Tensor, out: Tensor, axis: int) -> Tensor:
@@ -164,9 +159,10 @@ def _product_of_others(x: Tensor, axes: Ints) -> Tensor:
     """For each element, the product of those before it times the product of those after it."""
     lines, restore = merged_last(x, axes)
     before, after = (
-        _cumulative_prod(delayed(line, 1, -1), axis=-1) for line in (lines, _reversed(lines, -1))
+        _cumulative_prod(delayed(line, 1, -1), axis=-1)
+        for line in (lines, reversed_along(lines, -1))
     )
-    return restore(before * _reversed(after, -1))
+    return restore(before * reversed_along(after, -1))
 
 
 def _prod_jvp(t: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Tensor:

@@ -28,7 +28,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from .axes import Axes, all_from_end, as_shape, from_end
+from .axes import Axes, Ints, all_from_end, as_shape, from_end, require_broadcast
 from .devices import together
 
 __all__ = [
@@ -36,8 +36,6 @@ __all__ = [
     "expand_dims", "moveaxis", "ndim", "permute_dims", "ravel", "reshape", "shape", "size",
     "squeeze", "swapaxes", "transpose",
 ]  # fmt: skip
-
-Ints = tuple[int, ...]
 
 
 def _reshaped_strides(old: Ints, strides: Ints, new: Ints, shape: Any) -> tuple[int, Ints] | None:
@@ -68,11 +66,7 @@ def _reshape_spec(x: Spec, shape: tuple[Any, ...]) -> Spec:
 
 
 def _broadcast_spec(x: Spec, shape: tuple[Any, ...]) -> Spec:
-    message = "the shape {} does not broadcast to {}"
-    require(x.ndim <= len(shape), message, x.shape, shape)
-    for have, want in zip(reversed(x.shape), reversed(shape)):
-        if have is not want:
-            require((have == want) | (have == 1), message, x.shape, shape)
+    require_broadcast(x.shape, shape, "the shape {} does not broadcast to {}", x.shape, shape)
     for size in shape:
         require(size >= 0, "sizes cannot be negative, got the shape {}", shape)
     return Spec(shape, x.dtype)

@@ -128,6 +128,10 @@ def along(x: Tensor, axis: int, start: Any = None, stop: Any = None, step: Any =
     return get_slice(x, index=((start, stop, step), *(WHOLE,) * (-axis - 1)))
 
 
+def reversed_along(x: Tensor, axis: int) -> Tensor:
+    return along(x, axis, None, None, -1)
+
+
 @hookimpl
 def runtime_ops() -> list[Op]:
     return ops_in(globals())

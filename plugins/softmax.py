@@ -13,7 +13,6 @@ from runtime.plugin import (
     Case,
     NativeLibrary,
     Op,
-    Spec,
     Tensor,
     as_tensor,
     composite,
@@ -26,16 +25,16 @@ from runtime.plugin import (
 )
 
 from . import on_gpu
-from .axes import Axes, all_from_end, from_end
+from .axes import Axes, Ints, all_from_end, spec_along
 from .expecting import expect_real
 from .peaks import peak, without_axes
 from .promotion import in_full_precision, inexact
 from .references import from_scipy
 from .scans import delayed
+from .shaping import flattened_if_none
 
 __all__ = ["log_softmax", "logcumsumexp", "logsumexp", "softmax"]
 
-Ints = tuple[int, ...]
 _native = NativeLibrary("runtime_plugins.native.softmax")
 
 _unit_at_zero = elementwise(
@@ -226,11 +225,6 @@ def _running_kernel(x: Any, axis: int) -> Any:
     return np.logaddexp.accumulate(x, axis, np.float64).astype(x.dtype, copy=False)
 
 
-def _running_spec(x: Spec, axis: int) -> Spec:
-    from_end("logcumsumexp", axis, x.ndim)
-    return Spec(x.shape, x.dtype)
-
-
 def _running_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
     """Each total is the `logaddexp` of the one before it and of one more element."""
     gaps = rt.ops.gap(x, delayed(out, -math.inf, axis))
@@ -240,7 +234,7 @@ def _running_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
 _logcumsumexp = custom(
     "logcumsumexp",
     _running_kernel,
-    _running_spec,
+    spec_along,
     jvp=[_running_jvp],
     batch="leading",
     dtypes=FLOATS,
@@ -255,10 +249,8 @@ _logcumsumexp = custom(
 @replayed
 def logcumsumexp(x: Any, /, axis: int | None = None) -> Tensor:
     """The running `logsumexp` along `axis`; by default, of the flattened tensor."""
-    x = as_tensor(x)
-    if axis is None:
-        return _logcumsumexp(rt.reshape(x, (x.size,)), axis=-1)
-    return _logcumsumexp(x, axis=from_end("logcumsumexp", axis, x.ndim))
+    x, axis = flattened_if_none("logcumsumexp", x, axis)
+    return _logcumsumexp(x, axis=axis)
 
 
 @hookimpl

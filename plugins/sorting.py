@@ -29,7 +29,7 @@ from .reductions import reduced_spec
 from .routines import for_argsort
 from .scans import Chosen
 from .shaping import flattened_if_none
-from .slicing import along
+from .slicing import along, reversed_along
 
 __all__ = ["argsort", "kthvalue", "sort", "topk"]
 
@@ -101,7 +101,7 @@ def sort(
     x, axis = flattened_if_none("sort", x, axis)
     if not descending:
         return _sort(x, axis=axis)
-    return along(_sort(along(x, axis, None, None, -1), axis=axis), axis, None, None, -1)
+    return reversed_along(_sort(reversed_along(x, axis), axis=axis), axis)
 
 
 def _ranked_kernel(x: Any, ranks: tuple[int, ...]) -> Any:

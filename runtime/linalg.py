@@ -4,10 +4,11 @@ from numpy.linalg import LinAlgError as LinAlgError
 
 from runtime_plugins.decompositions import *
 from runtime_plugins.determinants import *
+from runtime_plugins.linalg_variants import *
 from runtime_plugins.norms import *
 from runtime_plugins.solving import *
-from runtime_plugins.vectors import *
 
+from . import cross as cross
 from . import matmul as matmul
 from . import matrix_transpose as matrix_transpose
 from . import tensordot as tensordot

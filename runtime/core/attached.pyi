@@ -144,6 +144,8 @@ class Attached:
         """This tensor on `device`, "cpu" or "cuda". Gradients flow back."""
     def topk(self, /, k: Any, axis: int = -1, largest: bool = True, sorted: bool = True) -> Any:
         """The `k` largest or smallest elements along `axis`, best first, and their indices."""
+    def trace(self, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        """The sum of a diagonal of two axes."""
     def transpose(self, /, *axes: Any) -> Tensor:
         """This tensor with its axes reversed, or in an order given as a tuple or axis by axis."""
     def unsqueeze(self, /, axis: Any = 0) -> Tensor:

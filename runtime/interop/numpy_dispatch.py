@@ -24,8 +24,7 @@ Function = Callable[..., Any]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 NAMESPACES = {"numpy": "", "numpy.linalg": "linalg", "numpy.fft": "fft"}
-RENAMED_FUNCTIONS = {"amax": "max", "amin": "min", "around": "round", "invert": "bitwise_invert"}
-RENAMED_OPTIONS = {"a_max": "max", "a_min": "min", "ddof": "correction", "newshape": "shape"}
+RENAMED_OPTIONS = {"a_max": "max", "a_min": "min", "newshape": "shape"}
 FOLDS = {
     ("add", "reduce"): "sum",
     ("multiply", "reduce"): "prod",
@@ -83,8 +82,7 @@ def _array_function(x: Tensor, function: Any, types: Any, args: Any, kwargs: Any
     if function in ABOUT_DTYPES:
         return function(*_replaced(args, lambda t: np.empty(0, t.dtype.dtype)), **kwargs)
     ours = _function_for(function)
-    call = None if ours is None else _translated(function, ours, args, kwargs)
-    if ours is not None and call is not None and _accepts(ours, call):
+    if ours is not None and _accepts(ours, call := _translated(function, ours, args, kwargs)):
         return ours(*call[0], **call[1])
     return _on_values(f"{function.__module__}.{function.__name__}", function, args, kwargs)
 
@@ -107,26 +105,20 @@ def _op_for(ufunc: np.ufunc) -> Function | None:
 def _search_op(ufunc: np.ufunc) -> Function | None:
     name = ufunc.__name__
     for theirs, ours in ((np, rt), (sys.modules.get("scipy.special"), rt.special)):
-        found = getattr(ours, RENAMED_FUNCTIONS.get(name, name), None)
+        found = getattr(ours, name, None)
         if found is not None and as_ufunc(getattr(theirs, name, None)) is ufunc:
             return found
     alike = (op for op in rt.ops if op.kind == "elementwise" and not op.defaults)
     return next((op for op in alike if as_ufunc(op.checks.reference) is ufunc), None)
 
 
-def _trace(a: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    return rt.sum(rt.diagonal(a, offset, axis1, axis2), axis=-1)
-
-
 def _function_for(function: Function) -> Function | None:
     if function is np.trace:  # rt.trace records a program, and rt.linalg's takes the last axes
-        return _trace
-    if function is np.cross:
-        return rt.linalg.cross
+        return Tensor.trace
     place, name = NAMESPACES.get(function.__module__), function.__name__
     if place is None or function in NUMPYS_OWN:
         return None
-    found = getattr(getattr(rt, place) if place else rt, RENAMED_FUNCTIONS.get(name, name), None)
+    found = getattr(getattr(rt, place) if place else rt, name, None)
     return found if callable(found) else None
 
 
@@ -159,7 +151,7 @@ def _without_defaults(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key not in absent}
 
 
-def _translated(theirs: Function, ours: Function, args: Any, kwargs: Any) -> Call | None:
+def _translated(theirs: Function, ours: Function, args: Any, kwargs: Any) -> Call:
     """NumPy's call with what it requires by position, and its options under our names."""
     source, target = _signature(theirs), _signature(ours)
     if source is None or target is None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from ..core import trees
 from ..core.convert import as_tensor
-from ..core.dtypes import DType, float32
 from ..core.tensor import Tensor
 
 
@@ -34,8 +33,3 @@ def parameters(name: str, params: Any) -> tuple[list[Tensor], Any]:
                 "parameters must be floats, such as 2.0 for 2"
             )
     return tensors, structure
-
-
-def working_dtype(x: Tensor) -> DType:
-    """Halves are too coarse for a running mean, and Adam's epsilon is 0 in float16."""
-    return float32 if x.dtype.is_half else x.dtype

@@ -7,8 +7,9 @@ from typing import Any
 import runtime as rt
 
 from ..core import trees
+from ..core.dtypes import widened
 from ..core.tensor import Tensor
-from .checks import in_range, working_dtype
+from .checks import in_range
 
 
 def global_norm(grads: Any) -> Tensor:
@@ -25,7 +26,7 @@ def clip_by_global_norm(grads: Any, max_norm: float) -> Any:
 
     def scaled(leaf: Any) -> Tensor:
         g = rt.asarray(leaf)
-        return (g * factor.astype(working_dtype(g))).astype(g.dtype)
+        return (g * factor.astype(widened(g.dtype))).astype(g.dtype)
 
     return trees.tree_map(scaled, grads)
 

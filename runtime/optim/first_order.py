@@ -10,9 +10,10 @@ from typing import Any
 import runtime as rt
 
 from ..autodiff.leaves import matching
+from ..core.dtypes import widened
 from ..core.scripts import replayed
 from ..core.tensor import Tensor
-from .checks import in_range, parameters, working_dtype
+from .checks import in_range, parameters
 from .clipping import clip_by_global_norm
 from .schedules import Rate, rate_at
 
@@ -43,7 +44,7 @@ class Optimizer:
         leaves, structure = parameters(self.name, params)
         state = {"step": rt.zeros((), rt.int64, device=leaves[0].device)}
         for key in self.keeps:
-            state[key] = structure.unflatten([rt.zeros_like(x, working_dtype(x)) for x in leaves])
+            state[key] = structure.unflatten([rt.zeros_like(x, widened(x.dtype)) for x in leaves])
         return state
 
     def step(self, params: Any, grads: Any, state: State) -> tuple[Any, State]:
@@ -72,14 +73,14 @@ class Optimizer:
     ) -> tuple[Tensor, ...]:
         if grad is None:
             return param, *kept
-        dtype = working_dtype(param)
+        # Halves are too coarse for a running mean, and Adam's epsilon is 0 in float16.
+        dtype = widened(param.dtype)
         wide = param.astype(dtype)
         grad = matching(grad, wide, f"{self.name}: a gradient")
         state = [matching(x, wide, f"{self.name}: a state") for x in kept]
         direction, *new = self.rule(wide, grad, count, *state)
-        return (wide - rt.asarray(lr, dtype, device=param.device) * direction).astype(
-            param.dtype
-        ), *new
+        moved = wide - rt.asarray(lr, dtype, device=param.device) * direction
+        return moved.astype(param.dtype), *new
 
 
 def _decayed(x: Tensor, param: Tensor, weight_decay: Any) -> Tensor:

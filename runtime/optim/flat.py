@@ -8,12 +8,13 @@ from typing import Any
 
 import runtime as rt
 
+from ..core.dtypes import widened
 from ..core.tensor import Tensor
-from .checks import parameters, working_dtype
+from .checks import parameters
 
 
 def _reals(x: Tensor) -> Tensor:
-    x = x.astype(working_dtype(x)).reshape(-1)
+    x = x.astype(widened(x.dtype)).reshape(-1)
     return rt.concat([rt.real(x), rt.imag(x)]) if x.dtype.kind == "c" else x
 
 

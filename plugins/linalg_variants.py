@@ -1,4 +1,4 @@
-"""Cross products, and the diagonals and traces of stacks of matrices."""
+"""What `rt.linalg` defines otherwise than NumPy's functions of the same name."""
 
 from __future__ import annotations
 
@@ -16,28 +16,11 @@ from runtime.plugin import (
     ops_in,
     public_composite,
     replayed,
-    require,
 )
 
-from .axes import from_end
 from .matrices import as_matrices
 
-__all__ = ["cross", "diagonal", "outer", "trace"]
-
-
-@replayed
-@public_composite(
-    "x1", "x2", reference=np.linalg.cross, cases=[Case((2, 3), (3,)), Case((3, 2), (3, 1), axis=-2)]
-)
-def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
-    """The cross products of the 3-vectors along `axis`. The other axes broadcast."""
-    a, b = as_tensor(x1), as_tensor(x2)
-    axis = from_end("cross", axis, min(a.ndim, b.ndim))
-    message = "cross: the shapes {} and {} must have size 3 along axis {}"
-    require((a.shape[axis] == 3) & (b.shape[axis] == 3), message, a.shape, b.shape, axis)
-    rest = [slice(None)] * (-axis - 1)
-    (a0, a1, a2), (b0, b1, b2) = ([x[..., i, *rest] for i in range(3)] for x in (a, b))
-    return rt.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], axis)
+__all__ = ["diagonal", "outer", "trace"]
 
 
 @replayed
