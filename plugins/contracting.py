@@ -31,7 +31,7 @@ __all__ = ["matmul"]
 
 Labels = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 
-PRODUCTS = Contract(NativeLibrary("runtime_plugins.native.tiles").product)
+PRODUCTS: Contract = Contract(NativeLibrary("runtime_plugins.native.tiles").product)
 
 
 def _contract_spec(a: Spec, b: Spec, labels: Labels) -> Spec:

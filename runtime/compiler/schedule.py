@@ -34,7 +34,7 @@ def _whole(group: Group) -> list[Launch]:
 
 def _summary(heading: str, groups: list[Group]) -> list[str]:
     """What a section consists of, and then its different steps."""
-    kinds = Counter([group.tasks[0].kind for group in groups])
+    kinds: Counter[str] = Counter([group.tasks[0].kind for group in groups])
     fused = sum([len(group.tasks) for group in groups if group.tasks[0].kind == "map"])
     names = {
         "map": f"fused stretch(es) of {fused} op(s)",
