@@ -150,7 +150,12 @@ class Assembly(Pieces):
             else:
                 covering.append(self.cutter.part(x, tuple(position), tuple(names)))
         self.cutter.graph.axes = box.names
-        return functools.reduce(self.combine, covering) if self.combine else covering[-1]
+        if self.combine is None:
+            return covering[-1]
+        # Terms with the same constant factor come first, so that it is applied once.
+        factors = [term and abs(term[0]) for term in covering]
+        order = sorted(range(len(covering)), key=lambda i: -factors.count(factors[i]))
+        return functools.reduce(self.combine, [covering[i] for i in order])
 
 
 def assemble(

@@ -27,6 +27,7 @@ cdef enum:
     LONG_PIECE = 16384
     PART_WORK = 32768
     LONG_ROW = 256
+    CALL_BYTES = 2048  # that can be packed in the time that calling a loop takes
     BAND_WIDTH = 2048
     BAND_HEIGHT = 32
 
@@ -153,7 +154,7 @@ cdef class Stretch(Step):
 
     cdef int choose_piece(self, bint alone) except -1:
         cdef bint transposed = False, strided = False, varying = False
-        cdef int64_t buffered = 0, length
+        cdef int64_t buffered = 0, in_rows = 0, length
         cdef Slot* slot
         cdef int i
         for i in range(self.slot_count):
@@ -163,6 +164,7 @@ cdef class Stretch(Step):
             elif not is_flat(slot, self.columns) and (slot.row or slot.column):
                 buffered += slot.itemsize
                 varying |= slot.row != 0
+                in_rows += slot.itemsize if slot.row and slot.column == slot.itemsize else 0
                 strided |= slot.column != 0 and slot.column != slot.itemsize
                 transposed |= slot.row != 0 and abs(slot.row) < 64 <= abs(slot.column)
         if self.instruction_count > 1:
@@ -184,7 +186,8 @@ cdef class Stretch(Step):
             self.height = min(self.rows, max(16, self.height // 16 * 16))  # whole vectors
         # A call per row is cheaper than packing rows that are already long.
         cdef int64_t long_row = 64 if alone and self.instruction_count == 1 else LONG_ROW
-        if varying and not transposed and self.columns >= long_row:
+        cdef bint costly = in_rows * self.columns >= CALL_BYTES * self.instruction_count
+        if varying and not transposed and (self.columns >= long_row or costly):
             self.height = 1
         return 0
 
