@@ -36,7 +36,7 @@ tan = elementwise(
     "tan",
     [_native.tan, np.tan],
     [lambda x, out: 1 + rt.square(out)],
-    reference=np.arctan2,
+    cuda="tan(x)",
     domain=(-1.2, 1.2),
     doc="The tangent.",
 )
@@ -118,7 +118,7 @@ atan2 = arctan2 = elementwise(
         lambda y, x, out: _per_radius(_direction(x, y), hypot(x, y)),
         lambda y, x, out: -_per_radius(_direction(y, x), hypot(x, y)),
     ],
-    cuda="atan2(x, y)",
+    reference=np.arctan2,
     domain=[(0.5, 3), (-2, 2)],
     kinks=[((0.0, 0.0), (0.0, 0.0))],
     doc="atan2(y, x): the angle of the point (x, y), from -pi to pi. Its slope at the origin is 0.",
