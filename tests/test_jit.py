@@ -27,6 +27,14 @@ def test_one_trace_serves_every_size_and_layout():
     assert f.trace_count == 1
 
 
+def test_numbers_stay_numbers_in_a_nested_call_with_specs():
+    inner = rt.jit(
+        lambda x, a, b, n: x * a * b * n, [None, None, rt.Spec((), "float32"), rt.Spec((), "int8")]
+    )
+    y = rt.jit(lambda x, a: inner(x, a, a, x.shape[0]))(rt.ones(2, "float32"), 3.0)
+    assert (y.dtype, y.tolist()) == (rt.float32, [18, 18])
+
+
 def test_results_may_be_any_pytree_with_sizes_and_constants():
     f = rt.jit(lambda x: {"y": [x, None], "n": x.shape[0] * 2, "text": "a", "c": np.ones(1)})
     for n in (2, 2, 3):
@@ -65,7 +73,8 @@ def test_a_call_is_checked_against_the_specs(x, y, error, message):
         return x[:, 0]
 
     specs = [rt.Spec(("n", 2)), N]
-    for compiled in (rt.jit(f, specs), rt.trace(f, *specs)):
+    direct = rt.jit(f, specs), rt.trace(f, *specs)
+    for compiled in (*direct, *[rt.jit(lambda x, y, g=g: g(x, y)) for g in direct]):
         for _ in range(2):
             with pytest.raises(error, match=message):
                 compiled(x, y)
@@ -217,6 +226,13 @@ def accumulation(compile):
     return [w.grad, v.grad]
 
 
+def a_graph_that_is_kept(compile):
+    w = leaf(1, 2)
+    f, h = compile(lambda h: rt.sum(h * h).backward(create_graph=True)), rt.exp(w)
+    f(h), f(h)
+    return [w.grad, *rt.autograd.grad(w.grad.sum(), w)]
+
+
 def linked_inputs(compile):
     x = leaf(1, 2)
     slope = compile(lambda u, x: rt.autograd.grad(rt.sum(u * u), x, create_graph=True)[0])
@@ -280,6 +296,7 @@ def freezing(compile):
         training,
         an_optimiser,
         accumulation,
+        a_graph_that_is_kept,
         linked_inputs,
         an_inner_leaf,
         attachment,

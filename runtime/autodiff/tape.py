@@ -139,6 +139,10 @@ def backward(
 ) -> None:
     """Add the gradient, weighted by `grad_tensors`, to the `.grad` of each leaf, or of `inputs`."""
     keep = create_graph if retain_graph is None else retain_graph
+    trace: Any = current_trace()
+    if trace is not None:  # each call carries this pass on into the history of the trace's inputs
+        trace.retains_graph |= bool(keep)
+        trace.creates_graph |= bool(create_graph)
     with enable_grad() if create_graph else no_grad():
         roots, seeds = _seeds("backward", tensors, grad_tensors, False)
         if inputs is None:

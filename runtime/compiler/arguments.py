@@ -13,11 +13,11 @@ from typing import Any
 from ..core import trees
 from ..core.convert import as_tensor, from_data
 from ..core.layout import Spec
-from ..core.sizes import frozen
-from ..core.tensor import Tensor
+from ..core.sizes import Size, frozen, require
+from ..core.tensor import Tensor, contents
 
 _NAMESPACE = "runtime.jit"
-_KINDS = "biufc"
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _DEEPEST_KEY = 16
 
 
@@ -132,24 +132,33 @@ def specs_by_leaf(
     ]
 
 
+def is_number(leaf: Any) -> bool:
+    """Whether this is a Python number, or stands for one in a trace."""
+    node = contents(leaf)[1] if type(leaf) is Tensor else None
+    return type(leaf) in (bool, int, float, complex, Size) or (node is not None and node.weak)
+
+
 def fitted(leaf: Any, spec: Spec, name: str, sizes: dict[str, tuple[Any, str]]) -> Tensor:
     """`leaf` as a tensor that is checked against `spec`. `sizes` gathers the named sizes."""
     try:
         x = as_tensor(leaf)
     except TypeError:
         raise TypeError(f"{name} is {leaf!r:.60}, which does not match {spec}") from None
-    is_number = type(leaf) in (bool, int, float, complex)
-    if is_number and _KINDS.index(x.dtype.kind) <= _KINDS.index(spec.dtype.kind):
-        x = from_data(leaf, spec.dtype)
+    if is_number(leaf) and _KINDS[x.dtype.kind] <= _KINDS[spec.dtype.kind]:
+        x = (
+            x.astype(spec.dtype)
+            if isinstance(leaf, (Tensor, Size))
+            else from_data(leaf, spec.dtype)
+        )
     if x.dtype is not spec.dtype:
         raise TypeError(f"{name} has dtype {x.dtype}, which does not match {spec}")
-    known = [(want, have) for want, have in zip(spec.shape, x.shape) if type(have) is int]
-    if x.ndim != spec.ndim or any(type(want) is int and want != have for want, have in known):
-        raise ValueError(f"{name} has shape {x.shape}, which does not match {spec}")
-    for want, have in known:
-        if isinstance(want, str) and sizes.setdefault(want, (have, name))[0] != have:
-            raise ValueError(
-                f"{name} has shape {x.shape}, which does not match {spec}: "
-                f"{want} is {sizes[want][0]} ({sizes[want][1]})"
-            )
+    message = "{} has shape {}, which does not match {}"
+    require(x.ndim == spec.ndim, message, name, x.shape, spec)
+    for want, have in zip(spec.shape, x.shape):
+        if isinstance(want, str):
+            size, source = sizes.setdefault(want, (have, name))
+            details = name, x.shape, spec, want, size, source
+            require(have == size, message + ": {} is {} ({})", *details)
+        elif want is not None:
+            require(have == want, message, name, x.shape, spec)
     return x

@@ -18,6 +18,7 @@ from .arguments import (
     Static,
     fitted,
     flatten,
+    is_number,
     leaf_names,
     parameters_of,
     specs_by_leaf,
@@ -50,7 +51,7 @@ class Call:
         self.leaves, self.structure = leaves, structure
         self.specs: list[Spec | None] = []
         self.tensors: list[Tensor] = []
-        self.converts_numbers = False
+        self.converts = self.converts_numbers = False
         signature = [structure]
         sizes: dict[str, Any] = {}
         arrays: dict[int, Tensor] = {}
@@ -63,16 +64,18 @@ class Call:
             x = as_tensor(leaf) if spec is None else fitted(leaf, spec, name, sizes)
             if x is not leaf and x.ndim:  # an array that is given twice is one handle
                 x = arrays.setdefault(id(leaf), x)
-            weak = spec is None and type(leaf) in (float, complex)
-            self.converts_numbers |= spec is not None and type(leaf) in (bool, int, float, complex)
+            weak = spec is None and is_number(leaf)
+            self.converts_numbers |= spec is not None and is_number(leaf)
             leaves[position] = leaf if weak else x
+            self.converts |= leaves[position] is not leaf
             self.tensors.append(x)
             self.specs.append(spec or Spec((None,) * x.ndim, x.dtype))
             signature.append((x.dtype, x.ndim, x.device, weak, spec))
         self.signature = tuple(signature)
 
-    def eagerly(self, f: Function) -> Any:
-        args, kwargs = self.structure.unflatten(self.leaves)
+    def eagerly(self, f: Function, args: Any, kwargs: Any) -> Any:
+        if self.converts:  # else the caller's own containers, which `f` may update
+            args, kwargs = self.structure.unflatten(self.leaves)
         return f(*args, **kwargs)
 
 
@@ -130,22 +133,23 @@ class Jit(Entry):
         return given
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Any) -> Any:
-        if current_trace() is not None:
+        if current_trace() is not None and not self._specs:
             return self._function(*args, **kwargs)
         arguments = self._frozen(args, kwargs) if self._static else (args, kwargs)
         leaves, structure = flatten(arguments)
         call = Call(leaves, structure, self._specs_for(arguments, structure))
-        if current_watcher() is not None:  # op by op, so that a traceback runs through the function
-            return call.eagerly(self._function)
+        # Under a watcher it runs op by op, so that a traceback leads through the function.
+        if current_trace() is not None or current_watcher() is not None:
+            return call.eagerly(self._function, args, kwargs)
         try:
             variant = self._variant(call)
         except Entangled:
-            return call.eagerly(self._function)
+            return call.eagerly(self._function, args, kwargs)
         program = self.program = variant.program
         if program.updates_an_alias(call.tensors):
             return self._function(*args, **kwargs)
         if program.is_entangled(call.tensors):
-            return call.eagerly(self._function)
+            return call.eagerly(self._function, args, kwargs)
         if key is not None and not call.converts_numbers and not program.writes(args, kwargs):
             self._add_shortcut(key, variant, call.tensors)
         return program.run(call.tensors, args, kwargs)

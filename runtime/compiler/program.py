@@ -92,6 +92,7 @@ class Program:
         self.gradients_read = dict(sorted(trace.gradients_read.items()))
         self.tape = _tape([*examples.values(), *self.captured]) if trace.uses_tape else None
         self.sweeps_tape = trace.sweeps_tape
+        self.backward_options = trace.retains_graph, trace.creates_graph
         self.arrays = _surviving(trace.watched)
 
     def _replaced(self, leaves: list[Any], args: Args, kwargs: Kwargs) -> dict[Any, Any]:
@@ -171,7 +172,7 @@ class Program:
                 roots.append(snapshot(handles[position]))
                 cotangents.append(outputs[output])
         if roots:  # in one pass, since they may share a history
-            backward(roots, cotangents)
+            backward(roots, cotangents, *self.backward_options)
         for kind, position, output in self.effects:
             handle = handles[position]
             value: Any = None if output is None else outputs[output]

@@ -76,7 +76,7 @@ class Trace(Scope):
         self.keeps_composites = keeps_composites
         self.sizes = SizeTable()
         self.uses_tape = not is_grad_enabled()
-        self.sweeps_tape = False
+        self.sweeps_tape = self.retains_graph = self.creates_graph = False
         self.length = 0
         self.handles: list[Handle] = []
         self.gradients_read: dict[int, bool] = {}  # by handle: whether there was one
