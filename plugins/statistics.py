@@ -173,7 +173,7 @@ def quantile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) ->
 
 def percentile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`quantile`, with `q` in percent."""
-    return quantile(x, (np.asarray(q) / 100).tolist(), axis, keepdims=keepdims)
+    return quantile(x, np.divide(np.asarray(q, float), 100).tolist(), axis, keepdims=keepdims)
 
 
 @replayed
