@@ -16,7 +16,6 @@ from runtime.plugin import (
     Spec,
     Tensor,
     as_dtype,
-    as_tensor,
     custom,
     derive,
     hookimpl,
@@ -161,7 +160,7 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[
         axes[:2] = axes[1::-1]
     lines = [
         x.reshape([x.size if i == axis else 1 for i in range(len(axes))])
-        for x, axis in zip(map(as_tensor, arrays), axes)
+        for x, axis in zip(map(rt.copy, arrays), axes)
     ]
     return tuple(lines) if sparse else rt.broadcast_arrays(*lines)
 

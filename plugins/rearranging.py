@@ -89,7 +89,7 @@ def _repeated(x: Tensor, counts: list[Any], each_element: bool) -> Tensor:
         else:
             narrow += [size, 1] if each_element else [1, size]
             wide += [size, count] if each_element else [count, size]
-    spread = rt.broadcast_to(rt.ops.reshape(x, shape=tuple(narrow)), wide)
+    spread = rt.broadcast_to(rt.ops.reshape(rt.copy(x), shape=tuple(narrow)), wide)
     return rt.ops.reshape(spread, shape=tuple([n * count for n, count in zip(x.shape, counts)]))
 
 

@@ -77,12 +77,16 @@ def through_a_gradient(x):
         lambda x: x.astype(x.dtype),
         lambda x: x.flatten().reshape(2, 3),
         lambda x: rt.reshape(x, (2, 3), copy=True),
+        lambda x: rt.tile(x, 1),
+        lambda x: rt.repeat(x, 1, 0),
+        lambda x: rt.meshgrid(x)[0].reshape(2, 3),
     ],
 )
 def test_copies_are_independent_also_of_shared_memory(duplicate):
     source = X.copy()
     x = rt.from_dlpack(source)
-    twin = duplicate(x)
+    for _ in range(3):  # a call that comes again may be replayed
+        twin = duplicate(x)
     source[0, 0] = 9
     twin[0, 1] = 8
     assert (twin[0].tolist(), x[0].tolist()) == ([0, 8, 2], [9, 1, 2])

@@ -61,7 +61,8 @@ cdef bint spell(Key* key, list tensors, object value) except -1:
     kind = type(value)
     if kind is Tensor and (<Tensor>value).array is not None:
         tensors.append(value)
-        return append(key, (<Tensor>value).array.layout, 0)
+        # A script would lack the copies that a function makes of shared memory alone.
+        return not (<Tensor>value).array.shared and append(key, (<Tensor>value).array.layout, 0)
     if kind is int:
         word = PyLong_AsLongLongAndOverflow(value, &overflow)
         return not overflow and append(key, kind, word)
