@@ -25,22 +25,19 @@ from runtime.plugin import (
 from .axes import Ints, as_shape, as_size
 from .expecting import expect_real, expect_shape
 from .promotion import in_full_precision
+from .statistics import deviations
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
 Shape = tuple[Any, ...]
 
 
-def _mean(x: Tensor, axes: Ints) -> Tensor:
-    return rt.ops.sum(x, axes=axes, keepdims=True) / math.prod([x.shape[axis] for axis in axes])
-
-
-def _standardized(x: Tensor, axes: Ints, eps: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` with mean 0 and variance 1 over `axes`, and the mean and the variance that it had."""
-    centered = x - (mean := _mean(x, axes))
-    variance = _mean(centered * centered, axes)
+def _standardized(x: Tensor, axes: Ints, eps: Any) -> tuple[Tensor, Tensor]:
+    """`x` with mean 0 and variance 1 over `axes`, and the variance that it had."""
+    centered = deviations(x, axes)
+    variance = rt.mean(centered * centered, axes, keepdims=True)
     centered *= rt.rsqrt(variance + eps)
-    return centered, mean, variance
+    return centered, variance
 
 
 def _of_shape(name: str, given: Any, shape: Shape) -> Tensor:
@@ -77,7 +74,8 @@ def _over_last_axes(x: Tensor, name: str, sizes: Any, weight: Any, bias: Any, ep
     if name == "layer_norm":
         y = _standardized(x, axes, eps)[0]
     else:
-        y = x * rt.rsqrt(_mean(x * x, axes) + (rt.finfo(x.dtype).eps if eps is None else eps))
+        eps = rt.finfo(x.dtype).eps if eps is None else eps
+        y = x * rt.rsqrt(rt.mean(x * x, axes, keepdims=True) + eps)
     return _affine(y, *[p if p is None else _of_shape(name, p, shape) for p in (weight, bias)])
 
 
@@ -172,9 +170,9 @@ def _over_channels(
         return _affine(x - mean.astype(x.dtype, copy=False), _affine(scale, weight, None), bias)
     count = math.prod([x.shape[axis] for axis in axes])
     require(count > 1, "{}: the shape {} has too few values to normalize over", name, x.shape)
-    y, mean, variance = _standardized(x, axes, eps)
+    y, variance = _standardized(x, axes, eps)
     if running[0] is not None:
-        _follow(name, running[0], mean, momentum)
+        _follow(name, running[0], rt.mean(x.detach(), axes, keepdims=True), momentum)
     if running[1] is not None:
         _follow(name, running[1], variance * (count / (count - 1)), momentum)
     return _affine(y, weight, bias)

@@ -38,18 +38,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _deviations(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+def deviations(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """From the mean. Measured from the first element, those of equal values are exactly 0."""
     first = [(None, 1, None) if axis in axes else WHOLE for axis in range(-x.ndim, 0)]
     shifted = x - get_slice(x.detach(), index=tuple(first))
     shifted = rt.ops.reshape(shifted, shape=x.shape)  # a trace cannot tell that it is
-    return shifted - rt.mean(shifted, axes, keepdims=True)
+    shifted -= rt.mean(shifted, axes, keepdims=True)
+    return shifted
 
 
 def _spread(name: str, x: Any, axis: Axes, correction: Any, ddof: Any, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     (dtype,), axes = inexact(x.dtype), all_from_end(name, axis, x.ndim)
-    d = _deviations(x.astype(widened(dtype), copy=False), axes)
+    d = deviations(x.astype(widened(dtype), copy=False), axes)
     if name == "std":
         total = length(d, axes, keepdims)
     else:

@@ -155,3 +155,17 @@ def test_a_trace_shows_layers_by_name():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "normalize",
+    [
+        lambda x: rt.nn.layer_norm(x, 3),
+        lambda x: rt.nn.group_norm(x, 1),
+        lambda x: rt.nn.batch_norm(x, training=True),
+    ],
+)
+def test_equal_values_normalize_to_zero(normalize):
+    x = rt.full((3, 3), 1e6 + 0.1, "float32")  # their mean is rounded
+    assert not normalize(x).any()
+    assert not rt.jit(normalize)(x).any()
