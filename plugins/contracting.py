@@ -22,6 +22,8 @@ from runtime.plugin import (
     hookimpl,
     linear,
     ops_in,
+    public_composite,
+    replayed,
     require,
     same_shape,
     tensor_method,
@@ -81,6 +83,10 @@ def _matmul_labels(left: int, right: int) -> Labels:
     return (*a, *rows, 1), (*b, 1, *columns), (*batch, *rows, *columns)
 
 
+@replayed
+@public_composite(
+    "x1", "x2", reference=np.matmul, cases=[Case((2, 3), (3, 4)), Case((3,), (2, 3, 4))]
+)
 def matmul(x1: Any, x2: Any, /) -> Tensor:
     """The matrix product. Leading axes broadcast, and a 1-d operand is a vector."""
     a, b = as_tensor(x1), as_tensor(x2)

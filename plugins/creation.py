@@ -111,23 +111,30 @@ def _scalar(value: Any, dtype: Any, device: Any) -> Tensor:
     return asarray(value, dtype, device=device)
 
 
+def _full(name: str, shape: Any, fill_value: Any, dtype: Any, device: Any) -> Tensor:
+    value, shape = _scalar(fill_value, dtype, device), as_shape(name, shape)
+    try:
+        return _copy(rt.ops.broadcast_to(value, shape=shape))
+    except (ValueError, MemoryError) as error:  # named after the op inside
+        raise type(error)(f"{name}: {str(error).partition(': ')[2]}") from None
+
+
 @replayed
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor of `shape` that holds `fill_value` throughout."""
-    value = _scalar(fill_value, dtype, device)
-    return _copy(rt.ops.broadcast_to(value, shape=as_shape("full", shape)))
+    return _full("full", shape, fill_value, dtype, device)
 
 
 @replayed
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor of zeros."""
-    return full(shape, 0, dtype or rt.float64, device=device)
+    return _full("zeros", shape, 0, dtype or rt.float64, device)
 
 
 @replayed
 def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
     """A tensor of ones."""
-    return full(shape, 1, dtype or rt.float64, device=device)
+    return _full("ones", shape, 1, dtype or rt.float64, device)
 
 
 @replayed
@@ -159,6 +166,12 @@ def empty_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
     return zeros_like(x, dtype, device=device)
 
 
+def _numpy(x: Tensor, /) -> Any:
+    """The values as a read-only NumPy array, as from `np.asarray`."""
+    return np.asarray(x)
+
+
+tensor_method("numpy", _numpy)
 tensor_method("copy", copy)
 tensor_method("clone", copy)
 tensor_method("__astype__", astype)

@@ -316,9 +316,12 @@ _svdvals = _values_alone(
 
 
 @replayed
-def svd(x: Any, /, full_matrices: bool = True) -> SVDResult:
-    """U, descending singular values S, and Vh. With `full_matrices`, U and Vh are square."""
-    return SVDResult(*_svd(x, full=bool(full_matrices)))
+def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """U, descending singular values S, and Vh. With `full_matrices`, U and Vh are square.
+
+    Without `compute_uv`, S alone.
+    """
+    return SVDResult(*_svd(x, full=bool(full_matrices))) if compute_uv else svdvals(x)
 
 
 def svdvals(x: Any, /) -> Tensor:

@@ -19,10 +19,12 @@ from runtime.plugin import (
     as_tensor,
     common_dtype,
     common_size,
+    composite,
     derive,
     hookimpl,
     linear,
     ops_in,
+    public_composite,
     replayed,
     require,
     stack_nested,
@@ -33,8 +35,8 @@ from .devices import together
 from .slicing import WHOLE, along, get_slice
 
 __all__ = [
-    "append", "array_split", "column_stack", "concat", "concatenate", "hstack", "split", "stack",
-    "unstack", "vstack",
+    "append", "array_split", "column_stack", "concat", "concatenate", "dstack", "hsplit", "hstack",
+    "split", "stack", "unstack", "vsplit", "vstack",
 ]  # fmt: skip
 
 MOST_SECTIONS = 2**24
@@ -42,8 +44,8 @@ MOST_SECTIONS = 2**24
 
 def _concat_spec(*specs: Spec, axis: int) -> Spec:
     shapes = tuple([spec.shape for spec in specs])
+    require(len(set(map(len, shapes))) == 1, "the shapes {} must have one rank", shapes)
     message = "the shapes {} may differ only along axis {}"
-    require(len({len(shape) for shape in shapes}) == 1, message, shapes, axis)
     shape = [
         sum(sizes) if i == axis else common_size(sizes, message, shapes, axis)
         for i, sizes in enumerate(zip(*shapes), -specs[0].ndim)
@@ -107,6 +109,15 @@ def stack(arrays: Sequence[Any], /, axis: int = 0) -> Tensor:
     return _concat(*[rt.expand_dims(x, axis) for x in tensors], axis=axis)
 
 
+_stack = composite(
+    "stack",
+    lambda *arrays, axis=0: stack(arrays, axis),
+    reference=lambda *arrays, axis: np.stack(arrays, axis),
+    cases=[Case((2, 3), (2, 3), axis=1)],
+    doc="The operands, joined along a new axis.",
+)
+
+
 @replayed
 def hstack(arrays: Sequence[Any], /) -> Tensor:
     """Vectors joined end to end, or other tensors along their second axis."""
@@ -118,6 +129,13 @@ def hstack(arrays: Sequence[Any], /) -> Tensor:
 def vstack(arrays: Sequence[Any], /) -> Tensor:
     """Tensors joined along their first axis, with a vector as one row."""
     return concat([rt.atleast_2d(x) for x in _tensors("vstack", arrays)], 0)
+
+
+@replayed
+def dstack(arrays: Sequence[Any], /) -> Tensor:
+    """Tensors joined along their third axis, with a vector as one row and a matrix as one layer."""
+    tensors = [rt.atleast_2d(x) for x in _tensors("dstack", arrays)]
+    return concat([x if x.ndim > 2 else x[..., None] for x in tensors], 2)
 
 
 @replayed
@@ -148,6 +166,11 @@ def _split(name: str, x: Any, cuts: Any, axis: int, equal: bool) -> list[Tensor]
 
 
 @replayed
+@public_composite(
+    "x",
+    reference=lambda x, indices_or_sections: tuple(np.split(x, indices_or_sections)),
+    cases=[Case((4, 3), indices_or_sections=2), Case((5,), indices_or_sections=(1, 3))],
+)
 def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """`x` cut along `axis`: into that many equal sections, or before each of those indices."""
     return _split("split", x, indices_or_sections, axis, equal=True)
@@ -157,6 +180,16 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
 def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     """`split`, where the first sections may be one longer than the others."""
     return _split("array_split", x, indices_or_sections, axis, equal=False)
+
+
+def hsplit(x: Any, /, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along the second axis, or along the only one."""
+    return split(x, indices_or_sections, 0 if rt.ndim(x) == 1 else 1)
+
+
+def vsplit(x: Any, /, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along the first axis."""
+    return split(x, indices_or_sections, 0)
 
 
 @replayed

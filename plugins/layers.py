@@ -1,4 +1,4 @@
-"""Dropout, gated units, and softmax with PyTorch's arguments, for `rt.nn`."""
+"""Linear layers, dropout, gated units, and softmax with PyTorch's arguments, for `rt.nn`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,14 @@ from .logistic import sigmoid
 from .promotion import in_full_precision
 from .random import Generator, shared
 
-__all__ = ["dropout", "glu", "log_softmax", "softmax", "swiglu"]
+__all__ = ["dropout", "glu", "linear", "log_softmax", "softmax", "swiglu"]
+
+
+@replayed
+def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+    """input @ weight.T + bias, for a weight of shape (outputs, inputs)."""
+    product = rt.matmul(input, rt.transpose(weight))
+    return product if bias is None else product + bias
 
 
 @replayed

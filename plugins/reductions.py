@@ -23,6 +23,7 @@ from runtime.plugin import (
     hookimpl,
     linear,
     ops_in,
+    public_composite,
     replayed,
     require,
     tensor_method,
@@ -188,6 +189,7 @@ def sum(x: Any, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = Fal
 
 
 @replayed
+@public_composite("x", reference=np.mean, cases=[Case((5,)), Case((2, 3, 4), axis=(0, 2))])
 def mean(x: Any, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The arithmetic mean over `axis`, by default over all."""
     x = as_tensor(x)

@@ -39,8 +39,7 @@ from runtime_plugins.sorting import *
 from runtime_plugins.statistics import *
 from runtime_plugins.trigonometric import *
 
-from . import nn, random, special
-from .autodiff import tape as autograd
+from . import autograd, nn, random, special
 from .autodiff.batching import vmap
 from .autodiff.jacobians import hessian, jacfwd, jacobian, jacrev
 from .autodiff.laplacian import laplacian
@@ -80,14 +79,35 @@ from .plugin.registry import ops
 
 _load_builtins()
 
+__version__ = "0.1.0"
+
 _LAZY = ("distributed", "fft", "linalg", "optim")  # imported on first use, to start quickly
+_SPELLINGS = {
+    "bool_": "bool",
+    "cat": "concat",
+    "clamp": "clip",
+    "from_numpy": "asarray",
+    "manual_seed": "random.default_rng(seed)",
+    "ndarray": "Tensor",
+    "norm": "linalg.norm",
+    "rand": "random.default_rng().uniform",
+    "randn": "random.default_rng().normal",
+    "tensor": "asarray",
+}
 
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _LAZY:
-            raise AttributeError(f"module 'runtime' has no attribute {name!r}")
-        return _importlib.import_module(f"{__name__}.{name}")
+        if name in _LAZY:
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module 'runtime' has no attribute {name!r}{_advice(name)}")
+
+    def _advice(name: str) -> str:
+        """Where to find what other libraries keep at their top level."""
+        if name in _SPELLINGS:
+            return f"; use rt.{_SPELLINGS[name]}"
+        home = next((each for each in (special, nn) if name in vars(each)), None)
+        return "" if home is None else f"; use rt.{home.__name__.partition('.')[2]}.{name}"
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *_LAZY})

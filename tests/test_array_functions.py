@@ -54,6 +54,8 @@ xp.median(m); xp.median(t, (0, 1), keepdims=True); xp.median(n, 1); xp.median(k,
 xp.quantile(t, [0, 0.3, 1], 2); xp.percentile(v, 40); xp.average(m, 0, v[:4]); xp.average(k)
 xp.average(m, None, m * m); xp.nansum(n[:2], 1); xp.nanmean(n[:2], 0); xp.nanmax(n, 1)
 xp.nanmin(n); xp.trapezoid(m, axis=0); xp.trapezoid(m, v[:5]); xp.copy(m); xp.array([v, v])
+xp.dstack([m, m]); xp.dstack([v, v]); xp.dstack([t, t]); xp.hsplit(m, [2]); xp.hsplit(v, [2])
+xp.vsplit(m, 2); xp.cross(m[:, :3], v[:3]); t.trace(1, 2, 0); xp.linalg.svd(m, compute_uv=False)
 """
 DATA_DEPENDENT = """
 xp.nonzero(k); xp.nonzero(v); xp.flatnonzero(b); xp.argwhere(k); xp.unique(k); xp.unique(n)
@@ -83,6 +85,8 @@ def assert_same(actual, expected):
 
 
 def run_eagerly(expression):
+    if not hasattr(np, "unstack") and expression.startswith(("xp.unstack", "xp.cumulative_")):
+        pytest.skip("the reference needs NumPy 2.1")
     function, names = as_function(expression)
     expected, tensors = (
         function(np, *[DATA[x] for x in names]),

@@ -37,9 +37,9 @@ def test_promotion_is_that_of_numpy(left):
         np.array(2, "int16"),
     ]
     for y, f in itertools.product([np.array([2, 1], d) for d in DTYPES] + scalars, OPERATORS):
-        for got, want in ((f(rt.asarray(x), y), f(x, y)), (f(y, rt.asarray(x)), f(y, x))):
-            if f is not operator.pow or left != "bool":  # NumPy squares bools by a shortcut
-                assert got.dtype.name == want.dtype.name, (f, y)
+        theirs = np.power if f is operator.pow else f  # its ** squares without promoting
+        for got, want in ((f(rt.asarray(x), y), theirs(x, y)), (f(y, rt.asarray(x)), theirs(y, x))):
+            assert got.dtype.name == want.dtype.name, (f, y)
             assert_allclose(np.asarray(got), want, rtol=1e-6)
 
 

@@ -7,7 +7,7 @@ import operator
 import types
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 from ..core import trees
 from ..core.convert import as_tensor
@@ -204,12 +204,21 @@ def _listed(specs: Any) -> tuple[Any, ...]:
     return tuple(specs) if isinstance(specs, (tuple, list)) else (specs,)
 
 
-def jit(f: Function, specs: Any = None, static_argnums: int | Sequence[int] = ()) -> Jit:
+@overload
+def jit(f: Function, specs: Any = None, static_argnums: int | Sequence[int] = ()) -> Jit: ...
+@overload
+def jit(
+    *, specs: Any = None, static_argnums: int | Sequence[int] = ()
+) -> Callable[[Function], Jit]: ...
+def jit(f: Any = ..., specs: Any = None, static_argnums: int | Sequence[int] = ()) -> Any:
     """`f`, traced once and then run as fused, threaded loops, at any sizes.
 
     Tensors, NumPy arrays and floats in the arguments are run-time inputs. Anything else, and the
     arguments at `static_argnums`, become part of the program, which is traced again when they
     change, or when something that `f` reads from outside does. `specs` gives a `Spec`, a pytree of
     them or None per argument; it fixes dtypes and sizes, and calls are checked against it.
+    Without `f`, the result is a decorator.
     """
+    if f is ...:
+        return functools.partial(Jit, specs=specs, static_argnums=static_argnums)
     return Jit(f, specs, static_argnums)

@@ -322,7 +322,10 @@ def trace(f: Function, *specs: Any) -> Program:
     A tensor stands for its own spec; any other value is passed to `f` as it is.
     """
     if not callable(f):
-        raise TypeError(f"trace: expected a function, got {f!r:.60}")
+        raise TypeError(
+            f"trace: expected a function to record, got {type(f).__name__}; "
+            "for the sum of a diagonal, use rt.linalg.trace"
+        )
     leaves, structure = flatten((specs, {}))
     given = [Spec(x.shape, x.dtype) if isinstance(x, (Tensor, np.ndarray)) else x for x in leaves]
     return Program(f, structure, leaves, [x if isinstance(x, Spec) else None for x in given], True)

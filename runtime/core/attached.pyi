@@ -103,6 +103,8 @@ class Attached:
         """The smallest element over `axis`. Ties share the gradient equally."""
     def nonzero(self, /) -> tuple[Tensor, ...]:
         """Per axis, the indices of the elements that are not 0. This cannot be traced."""
+    def numpy(self, /) -> Any:
+        """The values as a read-only NumPy array, as from `np.asarray`."""
     def pow(self, y: Any, /) -> Tensor:
         """x to the power y. An integer to a negative integer power raises."""
     def prod(self, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:

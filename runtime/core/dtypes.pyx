@@ -4,7 +4,7 @@ import numpy as np
 
 
 cdef class DType:
-    """The type of a tensor's elements. It compares equal to NumPy's dtype of the same name."""
+    """The type of a tensor's elements. It compares equal to its name, and to NumPy's dtype of that name."""
 
     def __init__(self):
         raise TypeError("dtypes are fixed; use one of rt.float32, rt.int64 and so on")
@@ -30,6 +30,8 @@ cdef class DType:
     def __eq__(self, other):
         if isinstance(other, DType):
             return self is other
+        if isinstance(other, str):
+            return self.name == other
         if isinstance(other, np.dtype) or isinstance(other, type) and issubclass(other, np.generic):
             return self.name == np.dtype(other).name
         return NotImplemented

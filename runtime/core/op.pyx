@@ -4,6 +4,8 @@ from .dtypes cimport DType, promote_types, promote_weak
 from .layout cimport Spec, make_spec
 from .tensor cimport Operation
 
+import inspect
+
 from .kernels import Elementwise
 from .sizes import broadcast_shapes
 
@@ -69,7 +71,11 @@ cdef class Record(Operation):
             return tuple([make_spec(shape, dtype) for dtype in dtypes])
         if self.shape_rule is None:
             return None
-        result = self.shape_rule(*specs, **(attrs or {}))
+        try:
+            result = self.shape_rule(*specs, **(attrs or {}))
+        except TypeError:
+            check_call(self.shape_rule, specs, attrs or {})
+            raise
         result = tuple(result) if isinstance(result, (tuple, list)) else (result,)
         if not result or not all([isinstance(spec, Spec) for spec in result]):
             raise TypeError(f"the shape rule of {self.label} must return Specs, and returned {result!r:.80}")
@@ -80,6 +86,19 @@ cdef class Record(Operation):
         if self.reads is None:
             self.reads = self.rules.reads()
         return self.reads[min(position, len(self.reads) - 1)]
+
+
+cdef int check_call(object shape_rule, tuple specs, dict attrs) except -1:
+    """Raise if a call does not suit the parameters of the shape rule, which are those of the op."""
+    signature = inspect.signature(shape_rule)
+    try:
+        signature.bind(*specs, **attrs)
+    except TypeError:
+        raise TypeError(
+            f"expected {', '.join(signature.parameters)} (operands by position, attributes by keyword), "
+            f"got {len(specs)} operand(s) and the attributes {list(attrs)}"
+        ) from None
+    return 0
 
 
 cdef tuple kernel_dtypes(Record op, tuple dtypes, bint search=True):
