@@ -37,9 +37,10 @@ from sweep_cases import Case, all_cases
 from sweep_rows import DIFFERENTIATED, SHAPES, Row, leaves, names_in, prepare, time_rows, worker
 
 ROUNDS = 3
-ROWS_AT_ONCE = 24
-SETTLE_SECONDS = 0.03  # lets the last library's threads stop spinning
-FAR_BEHIND = 4  # a peer that is this much slower than the best in one round runs no more rounds
+ROWS_AT_ONCE = 16
+SETTLE_SECONDS = 0.02  # lets the last library's threads stop spinning
+FAR_BEHIND = 3  # a peer that is this much slower than the best in one round runs no more rounds
+LONG_CALL = 0.1  # seconds; such a call averages the noise, and is timed once
 LOWEST_RATIO = 0.8
 LARGE_BYTES = 8_000_000
 BLAS_BOUND = re.compile(r"^(a @ a|inner|tensordot|addmm)")
@@ -60,6 +61,14 @@ class Result:
     @property
     def misses_numpy(self) -> bool:
         return not self.row.compiled and self.ours > 1.1 * self.peers.get("numpy", math.inf) + 1e-6
+
+    def is_due(self, name: str) -> bool:
+        """Whether another round of this library could change what is reported."""
+        seconds = self.ours if name.startswith("runtime") else self.peers.get(name, math.inf)
+        if seconds == math.inf:
+            return True
+        best = min(self.peers.values(), default=seconds)
+        return seconds < LONG_CALL and (seconds == self.ours or seconds <= FAR_BEHIND * best)
 
     def share_of_limit(self) -> str:
         """For a large row that takes about as long as memory or BLAS alone would."""
@@ -168,12 +177,8 @@ class Race:
         ready = self.prepared(rows)
         results = ready.get("runtime", []) + ready.get("runtime.jit", [])
         for _, name in itertools.product(range(ROUNDS), ready):
-            due = [
-                r for r in ready[name]
-                if r.peers.get(name, 0) <= FAR_BEHIND * min([r.ours, *r.peers.values()])
-                or r.peers[name] == min(r.peers.values())
-            ]  # fmt: skip
-            time.sleep(SETTLE_SECONDS)
+            due = [result for result in ready[name] if result.is_due(name)]
+            time.sleep(SETTLE_SECONDS if due else 0)
             for result, seconds in zip(due, self.ask(name, time_rows, [r.row for r in due])):
                 if name.startswith("runtime"):
                     result.ours = min(result.ours, seconds)
@@ -235,6 +240,7 @@ def main() -> int:
         results += race.run(rows[start : start + ROWS_AT_ONCE])
         if args.cache is not None:
             args.cache.write_text(json.dumps(race.known))
+        print(f"{len(results)} rows", end="\r", file=sys.stderr, flush=True)
         if time.monotonic() > end:
             break
     report(results, args.show)

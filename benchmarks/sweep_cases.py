@@ -147,7 +147,7 @@ STATEMENTS = {
         nonzero(mask) | nonzero(mask, as_tuple=True)
         flatnonzero(mask) | nonzero(mask, as_tuple=True)
         unique(i)
-        isin(i, r)
+        isin(i, r[:100])
     """,
     "creation": """
         zeros(n, dtype=dtype)
