@@ -43,7 +43,7 @@ FAR_BEHIND = 3  # a peer that is this much slower than the best in one round run
 LONG_CALL = 0.1  # seconds; such a call averages the noise, and is timed once
 LOWEST_RATIO = 0.8
 LARGE_BYTES = 8_000_000
-BLAS_BOUND = re.compile(r"^(a @ a|inner|tensordot|addmm)")
+BLAS_BOUND = re.compile(r"^(matmul|inner|tensordot|addmm)")
 
 
 @dataclass

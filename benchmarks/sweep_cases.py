@@ -174,7 +174,7 @@ STATEMENTS = {
         dropout(x, 0.5, rng=rng) | dropout(x, 0.5) | x * 2 * random.bernoulli(key, 0.5, x.shape)
     """,
     "products": """
-        a @ a
+        matmul(a, a)
         x @ w
         dot(a, a[0]) | mv(a, a[0])
         inner(a, a)
@@ -269,7 +269,7 @@ def elementwise_case(op: rt.plugin.Op) -> Case:
 
 
 def all_cases() -> Iterator[Case]:
-    """An op that no statement calls is taken to be elementwise, so a new one is never left out."""
+    """An op that no statement calls is tried as elementwise: a new one runs, or fails loudly."""
     lines = [(group, x.strip()) for group, text in STATEMENTS.items() for x in text.splitlines()]
     stated = [Case(group, tuple(line.split(" | "))) for group, line in lines if line]
     called = {name for case in stated for name in re.findall(r"(\w+)\(", case.spellings[0])}
