@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -90,10 +91,16 @@ def asarray(
 
 
 def array(
-    obj: Any, /, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+    obj: Any,
+    /,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    copy: bool | None = True,
+    requires_grad: bool = False,
 ) -> Tensor:
-    """`asarray` that always gives a new tensor."""
-    return asarray(obj, dtype, device=device, copy=True, requires_grad=requires_grad)
+    """`asarray` that by default copies tensors too."""
+    return asarray(obj, dtype, device=device, copy=copy, requires_grad=requires_grad)
 
 
 def copy(x: Any, /) -> Tensor:
@@ -115,8 +122,9 @@ def _full(name: str, shape: Any, fill_value: Any, dtype: Any, device: Any) -> Te
     value, shape = _scalar(fill_value, dtype, device), as_shape(name, shape)
     try:
         return _copy(rt.ops.broadcast_to(value, shape=shape))
-    except (ValueError, MemoryError) as error:  # named after the op inside
-        raise type(error)(f"{name}: {str(error).partition(': ')[2]}") from None
+    except (ValueError, MemoryError) as error:
+        error.args = (re.sub(r"^\w+(?=:)", name, str(error)),)  # it names the op inside
+        raise
 
 
 @replayed

@@ -335,6 +335,14 @@ def checked_ids(caller: str, ids: Any, count: Any) -> Tensor:
     return flat_index(ids, sizes=(count,), wrap=False, caller=caller)
 
 
+SCATTERS = {
+    "assign": scatter_set,
+    "add": scatter_add,
+    "max": scatter_max,
+    "min": scatter_min,
+}
+
+
 @hookimpl
 def runtime_ops() -> list[Op]:
     return ops_in(globals())

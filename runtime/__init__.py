@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from . import distributed, fft, linalg, optim
+    from . import conformance, distributed, fft, linalg, optim
     from .documented import *
 
 from runtime_plugins.arithmetic import *
@@ -31,6 +31,7 @@ from runtime_plugins.reductions import *
 from runtime_plugins.rounding import *
 from runtime_plugins.scans import *
 from runtime_plugins.searching import *
+from runtime_plugins.segments import *
 from runtime_plugins.sets import *
 from runtime_plugins.shaping import *
 from runtime_plugins.sinc import *
@@ -81,7 +82,8 @@ _load_builtins()
 
 __version__ = "0.1.0"
 
-_LAZY = ("distributed", "fft", "linalg", "optim")  # imported on first use, to start quickly
+# Imported on first use, to start quickly.
+_LAZY = ("conformance", "distributed", "fft", "linalg", "optim")
 _SPELLINGS = {
     "bool_": "bool",
     "cat": "concat",

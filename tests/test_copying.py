@@ -98,3 +98,12 @@ def test_pickle_refuses_to_cut_a_gradient():
     for transform in (rt.grad, rt.jacfwd):
         with pytest.raises(TypeError, match="detach"):
             transform(through_pickle)(rt.asarray(1.0))
+
+
+doubled = rt.plugin.composite("doubled", lambda x: 2 * x)
+
+
+@pytest.mark.parametrize("op", [rt.tanh, rt.ops.sum, rt.matmul, doubled])
+def test_ops_are_copied_and_pickled_by_name(op):
+    assert copy.deepcopy({"activation": op})["activation"] is op
+    assert through_pickle(op) is op

@@ -1,6 +1,8 @@
 """What people who come from NumPy, PyTorch or JAX type works, or its error says what does."""
 
 import importlib
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -70,3 +72,24 @@ def test_a_program_names_the_functions_that_were_called():
     assert all(f"= {name}" in str(program) for name in ("matmul", "split", "mean"))
     assert "= mean(" not in str(program.decompose())
     assert program(M).item() == (M @ M.T)[0].mean()
+
+
+def test_the_conformance_kit_needs_no_import_of_its_own():
+    code = "import runtime as rt; assert rt.conformance.check(rt.ops.negative, only='values').ok"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_array_copies_unless_told_otherwise():
+    assert not np.shares_memory(rt.array(M).numpy(), M)
+    assert np.shares_memory(rt.array(M, copy=False).numpy(), M)
+
+
+def test_an_unknown_size_can_be_formatted():
+    assert rt.jit(lambda x: f"{x.shape[1]:02d}")(M) == "03"
+
+
+def test_zero_grad_can_leave_zeros():
+    used, unused = (rt.ones(2).requires_grad_() for _ in range(2))
+    used.sum().backward()
+    rt.optim.SGD([used, unused]).zero_grad(set_to_none=False)
+    assert (used.grad.tolist(), unused.grad) == ([0, 0], None)

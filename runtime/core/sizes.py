@@ -199,6 +199,9 @@ class Size:
     def __repr__(self) -> str:
         return _text(self, depth=3)
 
+    def __format__(self, spec: str) -> str:
+        return format(self._specialise(), spec) if spec else repr(self)
+
 
 _SIGNS: dict[Any, str] = {
     operator.add: "+", operator.sub: "-", operator.floordiv: "//", operator.truediv: "/",

@@ -32,10 +32,10 @@ class _OnTape:
         if len(set(map(id, leaves))) < len(leaves):
             raise ValueError(f"{name}: a tensor occurs twice in params; list each once")
 
-    def zero_grad(self) -> None:
-        """Set each parameter's `.grad` to None."""
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set each parameter's `.grad` to None, or else each one that exists to zeros."""
         for x in trees.tree_leaves(self.params):
-            x.grad = None
+            x.grad = None if set_to_none or x.grad is None else rt.zeros_like(x)
 
 
 class _FirstOrder(_OnTape):

@@ -6,6 +6,7 @@ plugins, are loaded when `rt.ops` lacks a name, an op lacks a kernel, or the ops
 
 from __future__ import annotations
 
+import copyreg
 import functools
 import importlib
 import inspect
@@ -243,4 +244,15 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def registered(name: str) -> Op:
+    """Stored pickles name this function, so it keeps its place and its argument."""
+    return getattr(ops, name)
+
+
+def _pickled(op: Op) -> Any:
+    """An op is pickled by name, as a function is: in the registry, or else in its module."""
+    return (registered, (op.name,)) if vars(ops).get(op.name) is op else op.name
+
+
+copyreg.pickle(Op, _pickled)
 kernel_finders.append(load_plugins)
