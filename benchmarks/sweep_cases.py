@@ -134,6 +134,7 @@ STATEMENTS = {
         scatter_max(v, 0, i, u) | scatter_reduce(v, 0, i, u, 'amax') | v.at[i].max(u)
         scatter_min(v, 0, i, u) | scatter_reduce(v, 0, i, u, 'amin') | v.at[i].min(u)
         scatter_nd_add(v, i[:, None], u) | index_add(v, 0, i, u) | v.at[i].add(u)
+        segment_sum(v, i, n) | index_add(zeros_like(v), 0, i, v) | zeros_like(v).at[i].add(v)
         bincount(i, v, minlength=n) | bincount(i, v, length=n)
     """,
     "sorting": """

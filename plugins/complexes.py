@@ -28,6 +28,8 @@ from runtime.plugin import (
     tensor_method,
 )
 
+from .promotion import real_dtype
+
 __all__ = ["angle", "conj", "conjugate", "imag", "real"]
 
 _native = NativeLibrary("runtime_plugins.native.complexes")
@@ -80,7 +82,7 @@ def real(x: Any, /) -> Tensor:
     x = as_tensor(x)
     if x.dtype.kind != "c":
         return snapshot(x)
-    return x.astype(rt.float32 if x.dtype is rt.complex64 else rt.float64)
+    return x.astype(real_dtype(x.dtype))
 
 
 def imag(x: Any, /) -> Tensor:

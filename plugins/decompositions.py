@@ -37,10 +37,10 @@ from .matrices import (
     matrix_op,
     matrix_sizes,
     positive_definite,
-    real_dtype,
     spread,
     square_sizes,
 )
+from .promotion import real_dtype
 from .solving import default_rtol, inv, solve
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh", "matrix_rank", "qr", "svd", "svdvals"]

@@ -14,7 +14,8 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import Case, Op, Spec, Tensor, broadcast_shapes, hookimpl, is_known, ops_in
 
-from .matrices import adjoint, matrix_op, real_dtype, spread, square_sizes, square_spec
+from .matrices import adjoint, matrix_op, spread, square_sizes, square_spec
+from .promotion import real_dtype
 from .solving import inv
 
 __all__ = ["det", "slogdet"]

@@ -32,7 +32,7 @@ from runtime.plugin import (
 )
 
 from .axes import Axes, all_from_end, as_size, from_end
-from .promotion import inexact
+from .promotion import inexact, real_dtype
 from .slicing import WHOLE
 
 __all__ = [
@@ -63,11 +63,7 @@ def _resized(x: Tensor, size: Any, axis: int) -> Tensor:
 def _multiplicity(like: Tensor, n: Any, axis: int) -> Tensor:
     """How many terms of the full spectrum each term of the real one stands for."""
     k = rt.reshape(rt.arange(n // 2 + 1, device=like.device), (-1, *[1] * (-axis - 1)))
-    return 2 - ((k == 0) | (2 * k == n)).astype(_real_dtype(like.dtype))
-
-
-def _real_dtype(dtype: DType) -> DType:
-    return rt.float32 if dtype is rt.complex64 else rt.float64
+    return 2 - ((k == 0) | (2 * k == n)).astype(real_dtype(like.dtype))
 
 
 def _inverse_real_kernel(x: Any, n: int, axis: int, norm: Any, out: Any = None) -> Any:
@@ -82,7 +78,7 @@ def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
         require(norm in OPPOSITE, "norm is {!r}; expected one of {}", norm, list(OPPOSITE))
         shape = list(x.shape)
         shape[axis] = n // 2 + 1 if name == "rfft" else n
-        return Spec(shape, _real_dtype(x.dtype) if name == "irfft" else _complex(x.dtype)[0])
+        return Spec(shape, real_dtype(x.dtype) if name == "irfft" else _complex(x.dtype)[0])
 
     def transpose(g: Tensor, x: Tensor, n: Any, axis: int, norm: str) -> Tensor:
         return _resized(adjoint(g, n=n, axis=axis, norm=OPPOSITE[norm]), x.shape[axis], axis)

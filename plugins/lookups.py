@@ -35,7 +35,7 @@ from .axes import require_same
 from .creation import filled
 from .routines import for_flat_index, for_gather, for_scatter
 
-Axes = tuple[int, int]
+Span = tuple[int, int]
 Shape = tuple[Any, ...]
 
 
@@ -49,7 +49,7 @@ def _table_dtypes(table: DType, index: DType, *rows: DType) -> tuple[DType, ...]
     return (table, _index_dtype(index), *[table for _ in rows])
 
 
-def rows_shape(table: Shape, index: Shape, axes: Axes, batch: int = 0) -> Shape:
+def rows_shape(table: Shape, index: Shape, axes: Span, batch: int = 0) -> Shape:
     require(
         0 <= batch <= axes[0] <= axes[1] <= len(table), "the shape {} has no axes {}", table, axes
     )
@@ -58,11 +58,11 @@ def rows_shape(table: Shape, index: Shape, axes: Axes, batch: int = 0) -> Shape:
     return (*table[: axes[0]], *index[batch:], *table[axes[1] :])
 
 
-def _gathered_spec(table: Spec, index: Spec, axes: Axes, batch: int) -> Spec:
+def _gathered_spec(table: Spec, index: Spec, axes: Span, batch: int) -> Spec:
     return Spec(rows_shape(table.shape, index.shape, axes, batch), table.dtype)
 
 
-def _scattered_spec(table: Spec, index: Spec, rows: Spec, axes: Axes, batch: int) -> Spec:
+def _scattered_spec(table: Spec, index: Spec, rows: Spec, axes: Span, batch: int) -> Spec:
     shape = rows_shape(table.shape, index.shape, axes, batch)
     require_same(shape, rows.shape, "expected values of shape {}, got {}", shape, rows.shape)
     return Spec(table.shape, table.dtype)
@@ -74,7 +74,7 @@ def check_range(caller: str, index: Any, size: int, wrap: bool = True) -> None:
             raise IndexError(f"{caller}: index {end} is out of range for size {size}")
 
 
-def _places(caller: str, shape: Shape, index: Any, axes: Axes, batch: int) -> tuple[Any, ...]:
+def _places(caller: str, shape: Shape, index: Any, axes: Span, batch: int) -> tuple[Any, ...]:
     """The key that makes NumPy choose the rows, and keep the index's axes where they belong."""
     (start, stop), size = axes, math.prod(shape[axes[0] : axes[1]])
     check_range(caller, index, size)
@@ -92,20 +92,20 @@ def _places(caller: str, shape: Shape, index: Any, axes: Axes, batch: int) -> tu
     return (*before, rest, *reversed(parts), ...)
 
 
-def _with_an_axis(table: Any, axes: Axes) -> tuple[Any, Axes]:
+def _with_an_axis(table: Any, axes: Span) -> tuple[Any, Span]:
     """An empty range of axes is one axis of size 1."""
     if axes[0] < axes[1]:
         return table, axes
     return np.expand_dims(table, axes[0]), (axes[0], axes[0] + 1)
 
 
-def _gather_kernel(table: Any, index: Any, axes: Axes, batch: int) -> Any:
+def _gather_kernel(table: Any, index: Any, axes: Span, batch: int) -> Any:
     table, axes = _with_an_axis(table, axes)
     return table[_places("gather", table.shape, index, axes, batch)]
 
 
 def _scatter_kernel(mode: str, combine: np.ufunc | None) -> Routine:
-    def kernel(table: Any, index: Any, rows: Any, axes: Axes, batch: int) -> Any:
+    def kernel(table: Any, index: Any, rows: Any, axes: Span, batch: int) -> Any:
         result = table.copy()
         target, axes = _with_an_axis(result, axes)
         places = _places(f"scatter_{mode}", target.shape, index, axes, batch)
@@ -119,13 +119,13 @@ def _scatter_kernel(mode: str, combine: np.ufunc | None) -> Routine:
     return Routine(kernel, combine is not None, choose=for_scatter(mode), updates=True)
 
 
-def _gather_on_gpu(table: Any, index: Any, axes: Axes, batch: int) -> Any:
+def _gather_on_gpu(table: Any, index: Any, axes: Span, batch: int) -> Any:
     check_range("gather", index, math.prod(table.shape[axes[0] : axes[1]]))
     return on_gpu.gather(table, index, axes, batch)
 
 
 def _scatter_on_gpu(mode: str, combine: np.ufunc | None) -> Callable[..., Any]:
-    def kernel(table: Any, index: Any, rows: Any, axes: Axes, batch: int) -> Any:
+    def kernel(table: Any, index: Any, rows: Any, axes: Span, batch: int) -> Any:
         check_range(f"scatter_{mode}", index, math.prod(table.shape[axes[0] : axes[1]]))
         return on_gpu.scatter(combine, table, index, rows, axes, batch)
 
@@ -137,7 +137,7 @@ def _leading(x: Tensor, has_batch: bool, size: Any) -> Tensor:
 
 
 def _batched(op: Callable[[], Op]) -> Callable[..., Tensor]:
-    def rule(batched: tuple[bool, ...], *inputs: Tensor, axes: Axes, batch: int) -> Tensor:
+    def rule(batched: tuple[bool, ...], *inputs: Tensor, axes: Span, batch: int) -> Tensor:
         size, (table, index, *rows) = inputs[batched.index(True)].shape[0], inputs
         if batched == (False, True) and not batch:
             return rt.moveaxis(gather(table, index, axes=axes, batch=0), axes[0], 0)
@@ -161,7 +161,7 @@ _WRITES = [
 ]
 
 
-def _gather_reference(table: Any, index: Any, axes: Axes, batch: int) -> Any:
+def _gather_reference(table: Any, index: Any, axes: Span, batch: int) -> Any:
     if batch:
         inner = (axes[0] - 1, axes[1] - 1)
         parts = [
@@ -174,7 +174,7 @@ def _gather_reference(table: Any, index: Any, axes: Axes, batch: int) -> Any:
 
 
 def _scatter_record(combine: Callable[[Any, Any], Any]) -> dict[str, Any]:
-    def reference(table: Any, index: Any, rows: Any, axes: Axes, batch: int) -> Any:
+    def reference(table: Any, index: Any, rows: Any, axes: Span, batch: int) -> Any:
         targets = _gather_reference(np.arange(table.size).reshape(table.shape), index, axes, batch)
         result = table.flatten()
         for target, value in zip(targets.flat, rows.reshape(targets.shape).flat):
@@ -189,7 +189,7 @@ def _gather_rows(g: Tensor, table: Tensor, index: Tensor, rows: Tensor, **attrs:
 
 
 def _gather_survivors(
-    g: Tensor, table: Tensor, index: Tensor, rows: Tensor, axes: Axes, batch: int
+    g: Tensor, table: Tensor, index: Tensor, rows: Tensor, axes: Span, batch: int
 ) -> Tensor:
     shape, (start, stop) = table.shape, axes
     survives = _is_last(index, size=math.prod(shape[start:stop]), batch=batch)

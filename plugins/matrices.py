@@ -91,10 +91,6 @@ def square_spec(a: Spec) -> Spec:
     return Spec((*stack, n, n), a.dtype)
 
 
-def real_dtype(dtype: DType) -> DType:
-    return {rt.complex64: rt.float32, rt.complex128: rt.float64}.get(dtype, dtype)
-
-
 def adjoint(x: Tensor) -> Tensor:
     """The conjugate transpose of each matrix."""
     return rt.conj(x.mT)

@@ -24,9 +24,9 @@ from runtime.plugin import (
 from .axes import Axes, Ints, all_from_end
 from .decompositions import svdvals
 from .lengths import length
-from .matrices import as_matrices, real_dtype, spread
+from .matrices import as_matrices, spread
 from .peaks import peak, without_axes
-from .promotion import inexact
+from .promotion import inexact, real_dtype
 
 __all__ = ["matrix_norm", "norm", "vector_norm"]
 

@@ -27,6 +27,11 @@ def signed(*dtypes: DType) -> tuple[DType, ...]:
     return dtypes
 
 
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of a complex number's parts; any other as it is."""
+    return {rt.complex64: rt.float32, rt.complex128: rt.float64}.get(dtype, dtype)
+
+
 def in_full_precision(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Give `function` a floating first operand, in float32 for a half, and round only once."""
 

@@ -20,6 +20,7 @@ from runtime.plugin import (
     ops_in,
     public_composite,
     replayed,
+    widened,
 )
 
 from . import lookups, on_gpu
@@ -27,6 +28,7 @@ from .axes import as_size, require_same
 from .creation import filled
 from .indexing import as_index
 from .lookups import checked_ids
+from .promotion import inexact
 from .ranges import positions
 from .reductions import lowest_or_highest
 
@@ -71,8 +73,8 @@ def segment_sum(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Ten
 def segment_mean(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Tensor:
     """As `segment_sum`, for the mean. An empty segment gives 0."""
     data = as_tensor(data)
-    dtype = rt.result_type(data, 1.0)
-    wide = data.astype(rt.result_type(dtype, rt.float32), copy=False)
+    (dtype,) = inexact(data.dtype)
+    wide = data.astype(widened(dtype), copy=False)
     total = _segments("segment_mean", "add", wide, segment_ids, num_segments)
     ids = rt.ravel(as_index(segment_ids, data))
     counts = rt.maximum(bincount(ids, length=total.shape[0]), 1).astype(wide.dtype)

@@ -39,6 +39,12 @@ def test_the_version_is_that_of_the_distribution():
     assert rt.__version__ == project["version"]
 
 
+def test_every_listed_device_works():
+    devices = rt.__array_namespace_info__().devices()
+    assert devices[0] == "cpu"
+    assert [rt.zeros(1, device=device).device for device in devices] == list(devices)
+
+
 def test_autograd_is_a_module():
     assert importlib.import_module("runtime.autograd") is rt.autograd
 
