@@ -84,6 +84,7 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_quick_cos(...) RT_GENERIC(rt_quick_cos, __VA_ARGS__)
 #define rt_quick_tan(...) RT_GENERIC(rt_quick_tan, __VA_ARGS__)
 #define rt_asin(...) RT_GENERIC(rt_asin, __VA_ARGS__)
+#define rt_asin_slope(...) RT_GENERIC(rt_asin_slope, __VA_ARGS__)
 #define rt_acos(...) RT_GENERIC(rt_acos, __VA_ARGS__)
 #define rt_atan(...) RT_GENERIC(rt_atan, __VA_ARGS__)
 #define rt_atan2(...) RT_GENERIC(rt_atan2, __VA_ARGS__)

@@ -90,6 +90,18 @@ RT_INLINE REAL rt_acos(REAL x) {
     return rt_abs(x) > (REAL)0.5 ? far : near;
 }
 
+/* 1 / sqrt(1 - x^2). Halving the exponent is a first guess, and each step cubes its error; that is
+ * quicker than a root and a division, which wait for the same unit. */
+RT_INLINE REAL rt_asin_slope(REAL x) {
+    const REAL a = rt_fma(-x, x, (REAL)1);
+    REAL y = RT_LOCAL(from_bits)(PICK(0x5f375a86u, 0x5fe6eb50c7b537a9ull) - (RT_LOCAL(bits)(a) >> 1));
+    RT_UNROLL for (int step = 0; step < PICK(2, 3); step++) {
+        const REAL error = rt_fma(-a * y, y, (REAL)1);
+        y = rt_fma(y * error, rt_fma(error, (REAL)0.375, (REAL)0.5), y);
+    }
+    return RT_LOCAL(blend)(a > 0, y, a == 0 ? INFINITE : NOT_A_NUMBER);
+}
+
 /* atan(s) for s up to 1; if `steep`, atan(1 / s). */
 RT_INLINE REAL RT_LOCAL(folded_atan)(REAL s, int steep) {
     const REAL z = s * s;
