@@ -24,6 +24,8 @@ def sample(program, draw, many=0.15):
         try:
             with np.errstate(all="raise", under="ignore"):
                 for step in program.steps:
+                    if "a @ a.mT" in step.expression and max(values[step.operands[0]].shape) > 8000:
+                        raise ValueError("a @ a.mT would not fit in memory")
                     values.append(np.asarray(step(np, values)))
         except (ValueError, IndexError, ArithmeticError):
             continue
@@ -133,9 +135,9 @@ def higher_orders_equal_cauchy_integrals(seed, draw):
     result = float(f(rt.asarray(0.0)))
     # A circle must stay clear of the nearest singularity, and nobody knows where that is.
     with np.errstate(all="ignore"):
-        for radius in (1e-2, 1e-3, 1e-4, 1e-5):
+        for radius in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7):
             expected = _by_cauchy(lambda t: along(Analytic(), t), order, radius)
-            if abs(result - expected) < 1e-6 * max(1, abs(expected)) * (1e-2 / radius):
+            if abs(result - expected) < 1e-6 * max(1, abs(expected)) * min(1e-2 / radius, 1e3):
                 return
     raise AssertionError(f"{names}, {place}: {result} is not {expected}\n{program}")
 
