@@ -187,6 +187,9 @@ RT_OVERLOADS_(asinh) RT_OVERLOADS_(acosh) RT_OVERLOADS_(atanh)
 template <typename R> RT_METHOD rt_complex<R> rt_fma(rt_complex<R> x, rt_complex<R> y, rt_complex<R> z) {
     return x * y + z;
 }
+template <typename R> RT_METHOD rt_complex<R> rt_asin_slope(rt_complex<R> z) {
+    return rt_complex<R>(1) / rt_sqrt(rt_complex<R>(1) - z * z);
+}
 template <typename R> RT_METHOD int rt_isinf(rt_complex<R> z) { return rt_isinf(z.real) | rt_isinf(z.imag); }
 template <typename R> RT_METHOD int rt_isfinite(rt_complex<R> z) {
     return rt_isfinite(z.real) & rt_isfinite(z.imag);
