@@ -17,6 +17,7 @@ from .tasks import Buffer, Ints, Ref, Task
 SMALLEST_MAP = 2048
 SMALLEST_PRODUCT = 32768
 FEWEST_PRODUCT_ROWS = 96
+LARGEST_ROW = 1 << 24  # of work; a block runs on one thread, and Ctrl-C waits for its end
 LARGEST_SHARED = 1 << 18  # weights beyond this do not stay in cache from block to block
 
 
@@ -50,6 +51,8 @@ def free_rows(task: Task, row: int) -> int:
 
 
 def _can_block(task: Task, row: int) -> bool:
+    if task.volume // task.dims[row] > LARGEST_ROW:
+        return False
     if task.kind == "map":
         return not task.window or row_stride(task.outputs[0], task.dims, row) > 0
     shared = [ref for ref in task.inputs + task.outputs if not ref.strides[row]]
