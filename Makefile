@@ -12,7 +12,7 @@ NATIVE := $(shell find runtime plugins include -name '*.pyx' -o -name '*.px[di]'
 .PHONY: test test-gpu gpu-wheels fuzz sanitize test-install test-plugins demo lint stubs docs dist clean
 
 test: $(VENV)/installed-dev
-	"$(BIN)/python" -m pytest $(ARGS)
+	"$(BIN)/python" -m pytest --numprocesses 2 $(ARGS)
 
 # For as long as asked: make fuzz ARGS="--minutes 60", or ARGS="--count 100000".
 fuzz: $(VENV)/installed-dev
