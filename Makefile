@@ -58,6 +58,7 @@ gpu-wheels:
 demo: $(VENV)/installed-examples
 	"$(BIN)/python" examples/burgers.py $(ARGS)
 
+lint: export PATH := $(BIN):$(PATH)
 lint: $(VENV)/installed-dev
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
