@@ -19,13 +19,15 @@ fuzz: $(VENV)/installed-dev
 	"$(BIN)/python" tests/fuzz.py $(ARGS)
 
 # The suite on a second build, with bounds checks, AddressSanitizer and UBSan. It needs gcc.
+# NVRTC and nvcc do not run with AddressSanitizer preloaded, so only `make test` has their tests.
 sanitize: $(VENV)/installed-dev
 	RUNTIME_SANITIZE=1 "$(BIN)/python" setup.py --quiet build --build-lib build/sanitize/lib \
 	    --build-temp build/sanitize/temp
 	cd build/sanitize && PYTHONPATH="$$PWD/lib" PYTHONMALLOC=malloc \
 	    LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	    "$(BIN)/python" -m pytest --capture=sys $(or $(ARGS),../../tests)
+	    "$(BIN)/python" -m pytest --capture=sys --ignore=../../tests/test_gpu_source.py \
+	    $(or $(ARGS),../../tests)
 
 # The examples are installed apart from .venv, where the other tests would discover them.
 test-plugins: export PYTHONPATH := $(abspath build/plugins)
