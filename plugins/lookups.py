@@ -33,7 +33,7 @@ from runtime.plugin import (
 from . import on_gpu
 from .axes import require_same
 from .creation import filled
-from .routines import for_flat_index, for_gather, for_scatter
+from .routines import for_flat_index, for_gather, for_scatter, rows_of_lookup, rows_of_scatter
 
 Span = tuple[int, int]
 Shape = tuple[Any, ...]
@@ -116,7 +116,8 @@ def _scatter_kernel(mode: str, combine: np.ufunc | None) -> Routine:
                 combine.at(target, places[:-1], rows)
         return result
 
-    return Routine(kernel, combine is not None, choose=for_scatter(mode), updates=True)
+    choose, rows = for_scatter(mode), rows_of_scatter(mode)
+    return Routine(kernel, combine is not None, choose=choose, updates=True, independent=rows)
 
 
 def _gather_on_gpu(table: Any, index: Any, axes: Span, batch: int) -> Any:
@@ -204,7 +205,7 @@ def _clear_rows(g: Tensor, table: Tensor, index: Tensor, rows: Tensor, **attrs: 
 
 gather: Op = linear(
     "gather",
-    Routine(_gather_kernel, False, choose=for_gather),
+    Routine(_gather_kernel, False, choose=for_gather, independent=rows_of_lookup),
     _gathered_spec,
     [lambda g, x, index, **attrs: scatter_add(filled(0, g, x.shape), index, g, **attrs), None],
     accumulate=lambda total, g, x, index, **attrs: scatter_add.reusing(total, index, g, **attrs),

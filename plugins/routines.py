@@ -15,6 +15,7 @@ MODES = ("set", "add", "max", "min")
 SHORTEST_RADIX_SORT = 1024
 
 Choice = tuple[Any, tuple[int, ...]] | None
+Cut = tuple[int | None, ...]
 
 
 def _words(dtype: DType) -> tuple[str, int]:
@@ -54,6 +55,32 @@ def for_scatter(mode: str) -> Callable[..., Choice]:
         return items and (ROUTINES["scatter"], _lookup(table, index, axes, batch, items, mode))
 
     return choose
+
+
+def rows_of_lookup(table: Spec, index: Spec, axes: tuple[int, int], batch: int) -> list[Cut]:
+    """The independent axes of a table, an index, and the rows that it chooses."""
+    cuts: list[Cut] = [(i, i if i < batch else None, i) for i in range(axes[0])]
+    return cuts + [(None, i, axes[0] + i - batch) for i in range(batch, len(index.shape))]
+
+
+def rows_of_scatter(mode: str) -> Callable[..., list[Cut]]:
+    """Blocks of the index add into copies of the table, which must be small beside the rows.
+
+    Those copies are not widened, so in float32 an entry must not have very many terms.
+    """
+
+    def cuts(table: Spec, index: Spec, rows: Spec, **attrs: Any) -> list[Cut]:
+        terms = math.prod(rows.shape) // math.prod(table.shape)
+        adds = mode == "add" and terms >= 4 and (terms <= 512 or table.dtype.char not in "fF")
+        found = rows_of_lookup(table, index, **attrs)
+        return [(*cut, cut[0]) for cut in found if adds or cut[0] is not None]
+
+    return cuts
+
+
+def rows_of_scan(*operands: Spec, axis: int, **attrs: Any) -> list[Cut]:
+    rank = len(operands[0].shape)
+    return [(i,) * (len(operands) + 1) for i in range(rank) if i != axis % rank]
 
 
 def for_flat_index(*indices: Spec, sizes: tuple[int, ...], wrap: bool, caller: str) -> Choice:

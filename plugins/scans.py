@@ -38,6 +38,7 @@ from .routines import (
     for_prod,
     for_recurrence,
     for_running_best,
+    rows_of_scan,
 )
 from .shaping import flattened_if_none
 from .slicing import along, reversed_along
@@ -72,7 +73,7 @@ def _quietly(ufunc: np.ufunc) -> Any:
 
 _cumulative_sum: Op = linear(
     "cumulative_sum",
-    Routine(_quietly(np.add), choose=for_cumulative_sum),
+    Routine(_quietly(np.add), choose=for_cumulative_sum, independent=rows_of_scan),
     spec_along,
     [lambda g, x, axis: reversed_along(_cumulative_sum(reversed_along(g, axis), axis=axis), axis)],
     passes_masks=True,
@@ -130,7 +131,7 @@ def _recurrence_vjp(g: Tensor, wanted: Any, a: Tensor, b: Tensor, out: Tensor, a
 
 _recurrence: Op = custom(
     "recurrence",
-    Routine(_recurrence_kernel, choose=for_recurrence),
+    Routine(_recurrence_kernel, choose=for_recurrence, independent=rows_of_scan),
     _recurrence_spec,
     jvp=_recurrence_jvp,
     vjp=_recurrence_vjp,
@@ -143,7 +144,7 @@ _recurrence: Op = custom(
 )
 _cumulative_prod: Op = custom(
     "cumulative_prod",
-    Routine(_quietly(np.multiply), choose=for_cumulative_prod),
+    Routine(_quietly(np.multiply), choose=for_cumulative_prod, independent=rows_of_scan),
     spec_along,
     jvp=[lambda t, x, out, axis: _recurrence(x, t * delayed(out, 1, axis), axis=axis)],
     vjp=[lambda g, x, out, axis: _backwards(g, x, axis) * rt.conj(delayed(out, 1, axis))],
@@ -246,7 +247,7 @@ def _running_best_kernel(x: Any, axis: int, largest: bool, scan: Any = np.ufunc.
 
 _running_best = custom(
     "running_best",
-    Routine(_running_best_kernel, choose=for_running_best),
+    Routine(_running_best_kernel, choose=for_running_best, independent=rows_of_scan),
     lambda x, axis, largest: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",

@@ -169,3 +169,15 @@ def test_binding_a_new_size_leaves_no_cycles():
     finally:
         gc.enable()
     assert f.trace_count == 1
+
+
+def test_an_op_is_expanded_only_to_share_its_parts():
+    def slope(f):
+        return rt.grad(lambda x: f(x).sum())
+
+    x, third = rt.linspace(-2, 2, 50), slope(slope(slope(rt.tanh)))
+    alone, beside = (
+        str(compiled(f, x)).partition("schedule")[2]
+        for f in (third, lambda x: third(x) + rt.tanh(x))
+    )
+    assert "tanh_derivative" in alone and "tanh_derivative" not in beside

@@ -9,12 +9,16 @@ from ..core.dtypes import DType
 from ..core.layout import make_layout
 from ..core.plans import CASTS
 from ..plugin.registry import ops
-from .tasks import Buffer, Ints, Operand, Ref, Task
+from .tasks import Buffer, Ints, Operand, Ref, Task, call_task
 from .values import Operation, Value, names_of, size_of
 
 
 def _ref(value: Value, names: Ints) -> Ref:
     return Ref(value.buffer, value.offset, value.along(names))
+
+
+def _operand(value: Value, shape: Ints) -> Operand:
+    return Operand(_ref(value, names_of(shape)), shape)
 
 
 def _cast(dims: Ints, source: Ref, target: Ref) -> Task:
@@ -52,11 +56,8 @@ def _tasks(made: Operation) -> list[Task]:
     kind: Any = made.kind
     if kind == "call":
         values = (*made.inputs, *made.outputs)
-        refs = [_ref(value, names_of(shape)) for value, shape in zip(values, made.shapes)]
-        count = len(made.inputs)
-        task = Task(kind, made.op, made.attrs, (), refs[:count], refs[count:])
-        task.shapes = made.shapes
-        return [task]
+        operands, count = list(map(_operand, values, made.shapes)), len(made.inputs)
+        return [call_task(made.op, made.attrs, operands[:count], operands[count:], made.cuts)]
     axes = made.axes
     if kind == "reduce":
         axes = tuple(dict.fromkeys(made.inputs[0].order + axes))
@@ -118,5 +119,5 @@ def lower(
     order: Sequence[Operation], outputs: Sequence[tuple[Value, Ints]]
 ) -> tuple[list[Task], list[Operand]]:
     """The tasks for these operations, and where the outputs end up."""
-    results = [Operand(_ref(value, names_of(shape)), shape) for value, shape in outputs]
+    results = [_operand(value, shape) for value, shape in outputs]
     return _linked([task for made in order for task in _tasks(made)], results), results

@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..core.layout import contiguous_strides
 from .tasks import Buffer, Ints, Ref, Task
 
 SMALLEST_MAP = 2048
@@ -51,18 +52,23 @@ def free_rows(task: Task, row: int) -> int:
 
 
 def _can_block(task: Task, row: int) -> bool:
-    if task.volume // task.dims[row] > LARGEST_ROW:
+    if row >= task.cuttable or task.volume // task.dims[row] > LARGEST_ROW:
         return False
+    if task.kind == "call":  # an operand that all blocks share would be packed for each
+        shared = [x for x, axes in zip(task.arguments(), task.axes) if row not in axes]
+        return all(
+            ref.strides == contiguous_strides(shape)
+            for ref, shape in shared[task.op.kernel.updates :]
+        )
     if task.kind == "map":
         return not task.window or row_stride(task.outputs[0], task.dims, row) > 0
-    shared = [ref for ref in task.inputs + task.outputs if not ref.strides[row]]
     largest = min(LARGEST_SHARED, 8 * math.isqrt(task.volume))  # and each must meet enough rows
-    return all(ref.buffer.size <= largest for ref in shared)
+    return all(ref.strides[row] or ref.buffer.size <= largest for ref in task.inputs + task.outputs)
 
 
 def _row_of(task: Task, ref: Ref, rows: int, stride: int) -> int:
     """The dimension along which `task` walks these rows of a buffer, or -1."""
-    if task.kind != "call" and stride in ref.strides:
+    if stride in ref.strides:
         for row, step in enumerate(ref.strides):
             if step == stride and task.dims[row] == rows and row_stride(ref, task.dims, row):
                 return row

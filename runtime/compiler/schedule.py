@@ -40,7 +40,7 @@ def _summary(heading: str, groups: list[Group]) -> list[str]:
         "map": f"fused stretch(es) of {fused} op(s)",
         "contract": "product(s)",
         "reduce": "reduction(s)",
-        "call": "eager call(s)",
+        "call": "call(s)",
     }
     totals = ", ".join([f"{kinds[kind]} {name}" for kind, name in names.items() if kinds[kind]])
     steps = Counter(map(describe, groups))
@@ -54,7 +54,7 @@ def _runnable(launch: Launch, memory: Slots) -> tuple[Any, list[Any], str]:
         blocks = Blocks(start, full, last, step.rows, step.height, step.lanes, step.scratch)
         return blocks, [], launch.label
     if type(step) is Task:
-        views = [memory.view(ref, shape) for ref, shape in zip(step.inputs, step.shapes)]
+        views = [memory.view(*argument) for argument in step.arguments()]
         results = [ref.buffer for ref in step.outputs]
         memory.made.update(results)
         return (

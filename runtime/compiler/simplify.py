@@ -13,8 +13,8 @@ from typing import Any
 
 from ..core.dtypes import DType, bool_, float32, float64
 from ..core.graph import Node, NodeKind
-from ..core.kernels import Assemble, Contract, Elementwise, Reduce, Transfer, View
-from ..core.layout import Layout, Spec, contiguous_strides
+from ..core.kernels import Assemble, Contract, Elementwise, Reduce, Routine, Transfer, View
+from ..core.layout import Layout, Spec, contiguous_strides, make_layout
 from ..core.sizes import Size, evaluate, frozen
 from ..core.tensor import contents
 from ..plugin.registry import ops
@@ -24,36 +24,13 @@ from .pieces import Box, Cuts, Cutter, Pieces, Term, add_cuts, boxes, count_of, 
 from .tasks import Buffer, Ints
 from .values import MOST_FOLDED, Graph, Value, names_of, volume_of
 
-SOURCE, APPLY, PICK, SIZE = NodeKind.SOURCE, NodeKind.APPLY, NodeKind.PICK, NodeKind.SIZE
+SOURCE, PICK, SIZE = NodeKind.SOURCE, NodeKind.PICK, NodeKind.SIZE
 
 LARGE = 2048  # elements, from which on a tensor is worth keeping in pieces
 SHORT_AXIS = 4
 MOST_DIRECTIONS = 8
 MOST_PIECES = 64
 MOST_GROWTH = 100_000  # ops that pieces may make of a program
-
-
-def equivalent(node: Node) -> Node | None:
-    """The node that computes this one's value, if it is an identity or a composite."""
-    if node.kind == APPLY:
-        return node.detail[0] if node.detail is not None and node.shape is not None else None
-    if node.kind == PICK:
-        expansion = node.inputs[0].detail[1]
-        return None if expansion is None else expansion[node.index]
-    return node.inputs[0] if node.inputs else None
-
-
-def primitive_order(outputs: Sequence[Node]) -> list[tuple[Node, Node | None]]:
-    """The nodes that computing `outputs` takes, inputs first, each with its equivalent."""
-    found: dict[int, tuple[Node, Node | None]] = {}
-    stack = list(outputs)
-    while stack:
-        node = stack.pop()
-        if node.serial not in found:
-            same = equivalent(node)
-            found[node.serial] = node, same
-            stack.extend(node.inputs if same is None else (same,))
-    return [found[serial] for serial in sorted(found)]
 
 
 def _is_real(dtype: DType) -> bool:
@@ -301,7 +278,27 @@ class Simplifier:
             return inputs[0]
         return self.call(node, inputs, attrs)
 
-    def call(self, node: Node, inputs: list[Pieces], attrs: Any) -> Any:
+    def routine(self, node: Node, inputs: list[Pieces], attrs: Any) -> Any:
+        """A call that may run block by block. If the blocks add up, each lane starts from zeros."""
+        layouts = [make_layout(x.dtype, x.shape) for x in inputs]
+        kernel, cuts = node.op.kernel, []
+        if node.device == "cpu" and all(x.size for x in layouts):
+            cuts = kernel.independent(*layouts, **attrs)
+        if not cuts or kernel.choose(*layouts, **attrs) is None:
+            return self.call(node, inputs, attrs)
+        first = inputs[0]
+        if all(cut[-1] is not None for cut in cuts) or self.cutter.whole_value(first).number == 0:
+            return self.call(node, inputs, attrs, cuts)
+        if not node.derived:
+            return self.call(node, inputs, attrs, [cut for cut in cuts if cut[-1] is not None])
+        added = self.call(
+            node, [Pieces(first.shape, first.dtype, [None]), *inputs[1:]], attrs, cuts
+        )
+        self.graph.axes, (before,) = first.names, self.cutter.whole(first).terms
+        total = self.combined(ops.add, node.dtype, True, before, added.terms[0])
+        return Pieces(first.shape, first.dtype, [total])
+
+    def call(self, node: Node, inputs: list[Pieces], attrs: Any, cuts: Any = ()) -> Any:
         graph, specs = self.graph, [node] if node.shape is not None else node.detail[0]
         shapes = [self.shape(spec) for spec in specs]
         if not inputs and node.shape is not None and math.prod(shapes[0]) <= MOST_FOLDED:
@@ -311,7 +308,7 @@ class Simplifier:
         key = (node.op, values, frozen(attrs), *[x.shape for x in inputs])
         if key not in graph.operations:
             made = graph.operation("call", node.op, attrs, (), values)
-            made.shapes = [x.shape for x in inputs] + shapes
+            made.shapes, made.cuts = [x.shape for x in inputs] + shapes, cuts
             graph.operations[key] = made.outputs = [
                 graph.value(
                     Buffer(spec.dtype, math.prod(shape)),
@@ -333,6 +330,7 @@ _FORMS: list[tuple[type, Any]] = [
     (Reduce, Simplifier.reduce),
     (Assemble, Simplifier.assemble),
     (Transfer, Simplifier.transfer),
+    (Routine, Simplifier.routine),
 ]
 
 

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..core.layout import nest
+from ..core.layout import make_layout, nest
 from ..core.stretch import Stretch
 from .fusion import Group
+from .routine import RoutineStep
 from .stretches import code_for
-from .tasks import Buffer, Ints
+from .tasks import Buffer, Ints, picked
 
 
 class Address(NamedTuple):
@@ -42,7 +43,7 @@ def describe(group: Group) -> str:
     if task.kind == "contract":
         counts[task.op.name] = len(task.inputs) // 2
     names = [name if count == 1 else f"{count} {name}" for name, count in counts.items()]
-    return ", ".join(names) + f" over {task.dims}" * bool(task.dims)
+    return ", ".join(names) + f" over {task.dims}" * (bool(task.dims) and task.kind != "call")
 
 
 def launcher(
@@ -87,4 +88,11 @@ def launcher(
             launches.append(Launch(step, [*terms, addresses[-1]], label))
         return launches
 
-    return reduction if task.kind == "reduce" else contractions
+    def routine(dims: Ints) -> list[Launch]:
+        layouts = [
+            make_layout(ref.buffer.dtype, picked(dims, axes), picked(steps, axes))
+            for ref, steps, axes in zip(task.inputs + task.outputs, strides, task.axes)
+        ]
+        return [Launch(RoutineStep(task.op, task.attrs, layouts, accumulate), addresses, label)]
+
+    return {"reduce": reduction, "contract": contractions, "call": routine}[task.kind]

@@ -7,6 +7,7 @@ needs no knowledge of ops. Offsets and strides count elements.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from ..core.dtypes import DType
@@ -57,13 +58,14 @@ class Task:
         overlaps none of those before it.
     reduce: the op's combiner, along the dimensions in which the output has stride 0.
     contract: the same for the sum of the products of `inputs`, taken two by two.
-    call: the op, run eagerly on whole tensors with the shapes `shapes`, inputs first.
+    call: the op's own kernel. `axes` has the dimensions of each operand, inputs first. Only the
+        first `cuttable` dimensions may be cut into blocks.
     `after` lists the tasks that must have read `base` before it is overwritten.
     """
 
     __slots__ = (
-        "after", "attrs", "base", "dims", "disjoint", "inputs", "kind", "level", "loop", "op",
-        "outputs", "position", "region", "row", "shapes", "stage", "window",
+        "after", "attrs", "axes", "base", "cuttable", "dims", "disjoint", "inputs", "kind", "level",
+        "loop", "op", "outputs", "position", "region", "row", "stage", "window",
     )  # fmt: skip
 
     def __init__(
@@ -81,14 +83,26 @@ class Task:
         self.window = self.disjoint = False
         self.base: Buffer | None = None
         self.after: tuple[Task, ...] = ()
-        self.shapes: list[Ints] = []
+        self.axes: list[Ints] = []
+        self.cuttable = len(dims)
         self.position = self.stage = self.level = 0
         self.region: int | None = None
         self.row = -1  # the dimension that is cut into blocks
 
     @property
     def volume(self) -> int:
-        return math.prod(self.dims)
+        """The number of steps; for a call, the size of the largest operand that all cuts divide."""
+        if self.kind != "call":
+            return math.prod(self.dims)
+        divided = [axes for axes in self.axes if set(axes) >= set(range(self.cuttable))]
+        return max([math.prod(picked(self.dims, axes)) for axes in divided], default=0)
+
+    def arguments(self) -> list[Operand]:
+        """The inputs of a call, as tensors."""
+        return [
+            Operand(ref._replace(strides=picked(ref.strides, axes)), picked(self.dims, axes))
+            for ref, axes in zip(self.inputs, self.axes)
+        ]
 
     def predecessors(self) -> list[tuple[Task, Ref | None]]:
         """The tasks that must come first, each with the read that says so, if it is one."""
@@ -99,6 +113,35 @@ class Task:
             found.append((self.base.writer, None))
             found.extend([(task, None) for task in self.after])
         return found
+
+
+def picked(values: Ints, axes: Ints) -> Ints:
+    return tuple([values[axis] for axis in axes])
+
+
+def call_task(
+    op: Any,
+    attrs: dict[str, Any],
+    inputs: list[Operand],
+    outputs: list[Operand],
+    independent: Sequence[tuple[int | None, ...]] = (),
+) -> Task:
+    """Each of the `independent` axes is one dimension; any other is its operand's alone."""
+    operands, dims, axes = inputs + outputs, [0] * len(independent), []
+    for position, (_, shape) in enumerate(operands):
+        shared = {each[position]: dim for dim, each in enumerate(independent)}
+        own = []
+        for axis, size in enumerate(shape):
+            own.append(shared.get(axis, len(dims)))
+            dims[own[-1] : own[-1] + 1] = [size]
+        axes.append(tuple(own))
+    refs = []
+    for (ref, _), walked in zip(operands, axes):
+        steps = dict(zip(walked, ref.strides))
+        refs.append(ref._replace(strides=tuple([steps.get(dim, 0) for dim in range(len(dims))])))
+    task = Task("call", op, attrs, tuple(dims), refs[: len(inputs)], refs[len(inputs) :])
+    task.axes, task.cuttable = axes, len(independent)
+    return task
 
 
 def unlink(tasks: list[Task]) -> None:

@@ -36,7 +36,7 @@ def _on_entry(tasks: list[Task], own: Container[Buffer]) -> list[Task]:
     members = set(tasks)
     copies: dict[Any, Task] = {}
     for task in tasks:
-        for position, ref in enumerate(task.inputs):
+        for position, ref in enumerate(task.inputs if task.kind != "call" else ()):
             buffer = ref.buffer
             inside = buffer.writer in members or buffer.storage in own
             if inside or ref.strides[task.row] in (0, 1) or buffer is task.base:

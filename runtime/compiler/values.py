@@ -77,8 +77,8 @@ class Operation:
     """A task, while its axes still have names. `derived` says that it may be reassociated."""
 
     __slots__ = (
-        "attrs", "axes", "base", "derived", "disjoint", "index", "inputs", "kind", "op", "outputs",
-        "shapes",
+        "attrs", "axes", "base", "cuts", "derived", "disjoint", "index", "inputs", "kind", "op",
+        "outputs", "shapes",
     )  # fmt: skip
 
     def __init__(
@@ -89,7 +89,8 @@ class Operation:
         self.outputs: Sequence[Value] = ()
         self.derived = self.disjoint = False
         self.base: Value | None = None
-        self.shapes: list[Ints] = []
+        self.shapes: list[Ints] = []  # of a call's operands
+        self.cuts: Sequence[tuple[int | None, ...]] = ()  # where a call's rows are independent
 
 
 class Graph:

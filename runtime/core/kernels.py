@@ -362,13 +362,20 @@ class Routine(Function):
     `data` points to the inputs and then the output. With `updates`, the output starts as the first
     input and takes its place, and there is one part. After a status other than 0, `function` is
     called to raise the error.
+
+    `independent(*layouts, **attrs)` lists the axes along which the work may be cut into blocks of
+    rows, each as its position in every input and in the output, or None where one lacks it. If the
+    output lacks it, the routine is an update that only adds.
     """
 
     choose: Callable[..., tuple[Any, Sequence[int]] | None]
     updates: bool = False
+    independent: Callable[..., Sequence[tuple[int | None, ...]]] = lambda *layouts, **attrs: ()
+
+    general_plan = Function.plan
 
     def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
-        general = super().plan(op, inputs, outputs, attrs)
+        general = self.general_plan(op, inputs, outputs, attrs)
         result = make_layout(outputs[0].dtype, outputs[0].shape)
         work = inputs[-1].size if self.updates else result.size
         chosen = self.choose(*inputs, **attrs) if work else None

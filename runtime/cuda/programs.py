@@ -70,8 +70,7 @@ class _Call(Plan):
         self.op, self.attrs, self.summary = task.op, task.attrs, f"eager call: {task.op.name}"
         moves = isinstance(task.op.kernel, Transfer)
         self.views = [
-            _View(ref, shape, placement.device_of(ref.buffer))
-            for ref, shape in zip(task.inputs, task.shapes)
+            _View(ref, shape, placement.device_of(ref.buffer)) for ref, shape in task.arguments()
         ]
         self.is_constant = moves and isinstance(self.views[0].source, Array)
         self.kept: tuple[Array, ...] | None = None

@@ -10,7 +10,7 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..compiler.tasks import Buffer, Operand, Ref, Task
+from ..compiler.tasks import Buffer, Operand, Ref, Task, call_task
 from ..core.array import Array
 from ..core.kernels import Transfer
 from ..core.layout import Layout
@@ -67,9 +67,8 @@ class Placement:
             shape = () if single else (buffer.size,)
             task, target = copy_task(Ref(buffer, key[1] or 0, (1,) * len(shape)), shape)
             if not single:
-                whole = Ref(buffer, 0, (1,))
-                task = Task("call", ops.to_device, {"device": device}, (), [whole], [target])
-                task.shapes = [shape, shape]
+                ends = [Operand(Ref(buffer, 0, (1,)), shape)], [Operand(target, shape)]
+                task = call_task(ops.to_device, {"device": device}, *ends)
             self.append(task, device)
             self.moved[key] = target.buffer
         return Ref(self.moved[key], 0 if single else ref.offset, ref.strides)
