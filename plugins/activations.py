@@ -24,7 +24,8 @@ from runtime.plugin import (
 )
 
 from .logistic import sigmoid, softplus
-from .promotion import in_full_precision
+from .piecewise import bounded
+from .promotion import in_full_precision, inexact
 from .references import from_scipy
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
 
 _native = NativeLibrary("runtime_plugins.native.activations")
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_GELU_A, _GELU_B = math.sqrt(8 / math.pi), 0.044715 * math.sqrt(8 / math.pi)
 
 relu = elementwise(
     "relu",
@@ -63,7 +65,7 @@ softsign = elementwise(
 _silu_slope = elementwise(
     "silu_slope",
     _native.silu_slope,
-    [lambda x, out: rt.ops.sigmoid_slope(x) * (2 + x * rt.tanh(-0.5 * x))],
+    [lambda x, out: rt.ops.sigmoid_slope(x) * (2 + bounded(x, limit=1000) * rt.tanh(-0.5 * x))],
     reference=lambda x: 1 / (1 + np.exp(-x)) + x / (2 + 2 * np.cosh(x)),
     doc="The slope of silu.",
 )
@@ -76,15 +78,37 @@ silu = elementwise(
 )
 
 
-def _gelu_curvature(x: Tensor, out: Tensor) -> Tensor:
-    bounded = rt.clip(x, -40, 40)  # beyond, the density is 0 and the square could overflow
-    return rt.ops.normal_density(x) * (2 - rt.square(bounded))
+def _mish_curvature(x: Tensor, out: Tensor) -> Tensor:
+    smooth, rising = softplus(x), sigmoid(x)
+    bend = sigmoid(-x) - 2 * rt.tanh(smooth) * rising
+    return rt.ops.sech2(smooth) * rising * (2 + bounded(x, limit=1000) * bend)
 
+
+def _mish_slope_reference(x: np.ndarray) -> np.ndarray:
+    gate = np.tanh(np.logaddexp(x, 0))
+    return gate + x * (1 - gate**2) / (1 + np.exp(-x))
+
+
+_mish_slope = elementwise(
+    "mish_slope",
+    _native.mish_slope,
+    [_mish_curvature],
+    reference=_mish_slope_reference,
+    doc="The slope of mish.",
+)
+mish = elementwise(
+    "mish",
+    _native.mish,
+    [lambda x, out: _mish_slope(x)],
+    promote=inexact,
+    reference=lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    doc="x * tanh(softplus(x)).",
+)
 
 _gelu_slope = elementwise(
     "gelu_slope",
     _native.gelu_slope,
-    [_gelu_curvature],
+    [lambda x, out: rt.ops.normal_density(x) * (2 - rt.square(bounded(x)))],
     reference=lambda x: from_scipy("ndtr")(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
     doc="The slope of gelu.",
 )
@@ -97,26 +121,37 @@ _gelu = elementwise(
 )
 
 
-def _activation(
-    reference: Callable[..., Any], *kinks: tuple[float, float]
-) -> Callable[[Callable[..., Tensor]], Op]:
-    """Make a composite of a function of one tensor. `reference` is for the default arguments."""
-    return lambda function: composite(
-        function.__name__.removeprefix("_"),
-        replayed(in_full_precision(function)),
-        dtypes=FLOATS,
-        domain=(-4, 4),
-        reference=reference,
-        cases=[Case((2, 5))],
-        kinks=kinks,
-    )
+def _cubic(x: Any) -> tuple[Any, Any]:
+    """What the sigmoid in the approximate gelu is taken of, and its slope."""
+    return x * (_GELU_A + _GELU_B * x**2), _GELU_A + 3 * _GELU_B * x**2
 
 
-@_activation(lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2)
-def _tanh_gelu(x: Tensor) -> Tensor:
-    """The tanh approximation of gelu, written with a sigmoid, which does not cancel on the left."""
-    bounded = rt.clip(x, -100, 100)  # it has saturated, and the cube must not overflow
-    return x * sigmoid(math.sqrt(8 / math.pi) * (bounded + 0.044715 * bounded**3))
+def _tanh_gelu_curvature(x: Tensor, out: Tensor) -> Tensor:
+    u, slope = _cubic(x := bounded(x))
+    bend = 6 * _GELU_B * x + slope**2 * rt.tanh(-0.5 * u)
+    return rt.ops.sigmoid_slope(u) * (2 * slope + x * bend)
+
+
+def _tanh_gelu_slope_reference(x: np.ndarray) -> np.ndarray:
+    u, slope = _cubic(x)
+    return 1 / (1 + np.exp(-u)) + x * slope / (2 + 2 * np.cosh(u))
+
+
+_tanh_gelu_slope = elementwise(
+    "tanh_gelu_slope",
+    _native.tanh_gelu_slope,
+    [_tanh_gelu_curvature],
+    reference=_tanh_gelu_slope_reference,
+    doc="The slope of tanh_gelu.",
+)
+_tanh_gelu = elementwise(
+    "tanh_gelu",
+    _native.tanh_gelu,
+    [lambda x, out: _tanh_gelu_slope(x)],
+    promote=inexact,
+    reference=lambda x: x / (1 + np.exp(-_cubic(x)[0])),
+    doc="x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2, which is close to gelu.",
+)
 
 
 def gelu(x: Any, /, approximate: Literal["none", "tanh"] = "none") -> Tensor:
@@ -124,6 +159,21 @@ def gelu(x: Any, /, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     if approximate not in ("none", "tanh"):
         raise ValueError(f"gelu: approximate is {approximate!r}; expected 'none' or 'tanh'")
     return _gelu(x) if approximate == "none" else _tanh_gelu(x)
+
+
+def _activation(
+    reference: Callable[..., Any], *kinks: tuple[float, float]
+) -> Callable[[Callable[..., Tensor]], Op]:
+    """Make a composite of a function of one tensor. `reference` is for the default arguments."""
+    return lambda function: composite(
+        function.__name__,
+        replayed(in_full_precision(function)),
+        dtypes=FLOATS,
+        domain=(-4, 4),
+        reference=reference,
+        cases=[Case((2, 5))],
+        kinks=kinks,
+    )
 
 
 @_activation(lambda x: np.maximum(x, 0.01 * x), (0.0, 0.01))
@@ -150,12 +200,6 @@ def selu(x: Tensor) -> Tensor:
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
 
 
-@_activation(lambda x: x * np.tanh(np.logaddexp(x, 0)))
-def mish(x: Tensor) -> Tensor:
-    """x * tanh(softplus(x))."""
-    return x * rt.tanh(softplus(x))
-
-
 @_activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), (-3.0, 0.0), (3.0, 0.0))
 def hardsigmoid(x: Tensor) -> Tensor:
     """relu6(x + 3) / 6."""
@@ -165,7 +209,7 @@ def hardsigmoid(x: Tensor) -> Tensor:
 @_activation(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), (-3.0, 0.0), (3.0, 1.0))
 def hardswish(x: Tensor) -> Tensor:
     """x * hardsigmoid(x)."""
-    return x * hardsigmoid(x)
+    return rt.where(x <= -3, 0, x * hardsigmoid(x))
 
 
 @_activation(lambda x: np.clip(x, -1, 1), (-1.0, 0.0), (1.0, 0.0))

@@ -1,4 +1,4 @@
-"""The logarithm of the gamma function and its derivatives, for `rt.special`."""
+"""The gamma function, its logarithm and the derivatives of that, for `rt.special`."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from typing import Any
 
 from runtime.plugin import Case, NativeLibrary, Op, Tensor, elementwise, hookimpl, ops_in
 
+from .promotion import inexact
 from .references import from_scipy
 
-__all__ = ["digamma", "gammaln", "polygamma", "psi"]
+__all__ = ["digamma", "gamma", "gammaln", "polygamma", "psi"]
 
 _native = NativeLibrary("runtime_plugins.native.special")
 _MOST_ORDERS = 1000
@@ -39,6 +40,15 @@ gammaln = elementwise(
     domain=(0.5, 5),
     reference=from_scipy("gammaln"),
     doc="log(abs(gamma(x))).",
+)
+gamma = elementwise(
+    "gamma",
+    _native.gamma,
+    [lambda x, out: out * digamma(x)],
+    promote=inexact,
+    domain=(0.5, 5),
+    reference=from_scipy("gamma"),
+    doc="The gamma function: (x - 1)! for a positive integer, and NaN for a negative one.",
 )
 
 

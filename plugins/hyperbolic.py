@@ -1,7 +1,7 @@
 """Hyperbolic functions and their inverses.
 
 A slope that would cancel or overflow as a formula is an op of its own, whose derivative is a
-polynomial in itself.
+polynomial in such ops. Unlike x, they vanish at infinity.
 """
 
 from __future__ import annotations
@@ -121,7 +121,7 @@ _tanh_derivative: Op = elementwise(
 _asinh_slope = elementwise(
     "asinh_slope",
     [_native.asinh_slope, lambda x: 1 / np.sqrt(1 + x * x)],
-    [lambda x, out: -(x * out) * rt.square(out)],
+    [lambda x, out: -rt.ops.serpentine(x) * out],
     dtypes=COMPLEXES,
     doc="1 / sqrt(1 + x**2).",
 )
@@ -132,10 +132,18 @@ asinh = arcsinh = elementwise(
     cuda="asinh(x)",
     doc="The inverse of sinh.",
 )
-_acosh_slope = elementwise(
+_acosh_decay: Op = elementwise(
+    "acosh_decay",
+    [_native.acosh_decay, lambda x: x / ((x - 1) * (x + 1))],
+    [lambda x, out: -(rt.square(out) + _acosh_slope(x) ** 4)],
+    dtypes=COMPLEXES,
+    domain=(1.5, 4),
+    doc="x / (x**2 - 1), the relative rate at which the slope of acosh falls.",
+)
+_acosh_slope: Op = elementwise(
     "acosh_slope",
     [_native.acosh_slope, lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1))],
-    [lambda x, out: -(x * out) * rt.square(out)],
+    [lambda x, out: -_acosh_decay(x) * out],
     dtypes=COMPLEXES,
     domain=(1.5, 4),
     doc="1 / sqrt(x**2 - 1).",

@@ -12,6 +12,7 @@ from runtime.plugin import (
     Case,
     NativeLibrary,
     Op,
+    Tensor,
     composite,
     elementwise,
     hookimpl,
@@ -19,6 +20,7 @@ from runtime.plugin import (
     replayed,
 )
 
+from .piecewise import bounded
 from .promotion import in_full_precision
 from .references import from_scipy
 
@@ -29,7 +31,7 @@ _native = NativeLibrary("runtime_plugins.native.normal")
 _erf_slope = elementwise(
     "erf_slope",
     _native.erf_slope,
-    [lambda x, out: -2 * (x * out)],
+    [lambda x, out: -2 * (bounded(x) * out)],
     reference=lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x),
     doc="2 / sqrt(pi) * exp(-x**2).",
 )
@@ -64,7 +66,7 @@ def _density(x: np.ndarray) -> np.ndarray:
 _normal_density = elementwise(
     "normal_density",
     _native.normal_density,
-    [lambda x, out: -x * out],
+    [lambda x, out: -bounded(x) * out],
     reference=_density,
     doc="The standard normal density.",
 )
@@ -112,11 +114,18 @@ _moment_ratio: Op = elementwise(
     cases=[Case((5,), order=1), Case((5,), order=2)],
     doc="M(order) / M(order - 1), where M(n) integrates t**n * exp(x * t - t**2 / 2) over t > 0.",
 )
-_log_ndtr_slope = elementwise(
+
+
+def _log_ndtr_curvature(x: Tensor, out: Tensor) -> Tensor:
+    x = rt.clip(x, -1e18, 40)  # beyond, it has reached -1 and 0
+    # The ratio equals x plus the slope, a sum that cancels on the left.
+    return -_log_ndtr_slope(x) * _moment_ratio(x, order=1)
+
+
+_log_ndtr_slope: Op = elementwise(
     "log_ndtr_slope",
     _native.log_ndtr_slope,
-    # The ratio equals x + out, a sum that cancels on the left.
-    [lambda x, out: -out * _moment_ratio(x, order=1)],
+    [_log_ndtr_curvature],
     reference=lambda x: _ratio_by_recurrence(x, 0),
     doc="The standard normal density over its distribution function.",
 )

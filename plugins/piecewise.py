@@ -144,6 +144,16 @@ _clip = elementwise(
     kinks=[((0.0, 0.0, 1.0), (1.0, 0.0, 0.0)), ((1.0, 0.0, 1.0), (1.0, 0.0, 0.0))],
     doc="minimum(maximum(x, low), high).",
 )
+# For the x in a rule such as x * exp(-x**2). Beyond the limit, the other factor and all its
+# derivatives have underflowed to 0, of which a huge x or its powers would make NaN.
+bounded = elementwise(
+    "bounded",
+    _native.bounded,
+    [1],
+    attrs={"limit": 40},
+    reference=lambda x, limit=40: np.clip(x, -limit, limit),
+    doc="x limited to the range from -limit to limit, but with slope 1 everywhere.",
+)
 
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:

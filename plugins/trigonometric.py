@@ -69,11 +69,18 @@ acos = arccos = elementwise(
     domain=(-0.8, 0.8),
     doc="The inverse of cos.",
 )
-_atan_slope = elementwise(
+# Higher derivatives of atan are polynomials in these two, which unlike x cannot overflow.
+_serpentine: Op = elementwise(
+    "serpentine",
+    [_native.serpentine, lambda x: x / (1 + x * x)],
+    [lambda x, out: rt.square(_atan_slope(x)) - rt.square(out)],
+    dtypes=COMPLEXES,
+    doc="x / (1 + x**2).",
+)
+_atan_slope: Op = elementwise(
     "atan_slope",
     [_native.atan_slope, lambda x: 1 / (1 + x * x)],
-    # The square of `out` would underflow long before the slope does.
-    [lambda x, out: -2 * (x * out) * out],
+    [lambda x, out: -2 * _serpentine(x) * out],
     dtypes=COMPLEXES,
     doc="1 / (1 + x**2).",
 )

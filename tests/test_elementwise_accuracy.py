@@ -1,6 +1,7 @@
 """Elementwise functions and their derivatives against mpmath, in the bulk and far in the tails."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -80,6 +81,8 @@ VALUES = [
     (nn.softplus, softplus, 2, [BULK, to_underflow]),
     (nn.silu, lambda x: x * sigmoid(x), 3.5, [BULK, WIDE]),
     (nn.gelu, lambda x: x * mp.ncdf(x), 6, [BULK, between(-12, 12)]),
+    (nn.mish, lambda x: x * mp.tanh(softplus(x)), 4, [BULK, WIDE]),
+    (special.gamma, mp.gamma, 6, [between(0, 3), between(-30, 34), between(1e-30, 1e-20)]),
     (special.erf, mp.erf, 1.2, [BULK, tiny]),
     (special.erfc, mp.erfc, 5, [BULK, WIDE]),
     (special.erfinv, mp.erfinv, 3, [UNIT, near_one, tiny]),
@@ -123,14 +126,18 @@ def test_whole_powers_of_the_base_are_exact(dtype):
     assert rt.log10(np.array([f"1e{k}" for k in tens], dtype)).tolist() == tens.tolist()
 
 
-def derivatives(function, x, orders):
+def derivative_tensors(function, x, orders):
     """Of orders 1 and up: by nested reverse mode, and by Taylor mode."""
     x, nested, slope = rt.asarray(x), [], function
     for _ in range(orders):
         slope = rt.grad(lambda x, slope=slope: rt.sum(slope(x)))
         nested.append(slope(x))
     _, series = rt.jet(function, (x,), ([rt.ones_like(x)] + [None] * (orders - 1),))
-    return np.array(nested), np.array(series)
+    return nested, series
+
+
+def derivatives(function, x, orders):
+    return np.array(derivative_tensors(function, x, orders))
 
 
 def tanh_gelu(x):
@@ -173,6 +180,7 @@ SLOPES = {
     "log_ndtr": (special.log_ndtr, log_ndtr, [-30.0, -2.01, -1.99, 0.5, 9.0]),
     "logit": (special.logit, lambda x: mp.log(x / (1 - x)), [1e-20, 0.3, 1 - 1e-12]),
     "entr": (special.entr, lambda x: -x * mp.log(x), [1e-20, 3.0]),
+    "gamma": (special.gamma, mp.gamma, [-7.5, -0.3, 1e-9, 2.5, 100.0]),
     "gammaln": (special.gammaln, lambda x: mp.loggamma(x).real, [-7.5, -0.3, 1e-9, 2.5, 1e6]),
     "sinc": (special.sinc, mp.sincpi, [-1e-9, 0.01, 0.31, 0.33, 1.2, 1000.25]),
 }
@@ -185,6 +193,46 @@ def test_four_derivatives_are_relatively_accurate(case):
         want = [[float(mp.diff(truth, x, order)) for x in points] for order in range(1, 5)]
     for got in derivatives(function, points, 4):
         np.testing.assert_allclose(got, want, rtol=1e-11)
+
+
+# Functions that level off or become lines, and how far to the left they are defined.
+STRAIGHTENING = {
+    **dict.fromkeys(["atan", "asinh", "erf", "gelu", "mish", "silu", "tanh_gelu"], -np.inf),
+    **dict.fromkeys(["log_ndtr", "sigmoid", "softplus", "softsign", "tanh"], -np.inf),
+    "acosh": 1,
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("case", [*STRAIGHTENING, "ndtr"])
+def test_derivatives_reach_their_limits(case, dtype):
+    function, truth, _ = SLOPES.get(case, (special.ndtr, mp.ncdf, None))
+    far = np.array([1e10, 1e15, 1e20, 1e30, np.finfo(dtype).max, np.inf], dtype)
+    for side in (1, -1)[: 2 if STRAIGHTENING.get(case, -1) < 0 else 1]:
+        with mp.workdps(200):
+            limits = [float(mp.diff(truth, side * 1e10, order)) for order in range(2, 7)]
+        x, want = rt.asarray(side * far), np.outer(limits, np.ones(len(far)))
+        for found in (
+            derivatives(function, x, 6),
+            rt.jit(derivative_tensors, None, (0, 2))(function, x, 6),
+        ):
+            for got in np.array(found):
+                np.testing.assert_allclose(got[1:], want, rtol=1e-6, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "function", [nn.silu, nn.mish, nn.gelu, nn.hardswish, SLOPES["tanh_gelu"][0]]
+)
+def test_gated_activations_at_infinity(function):
+    x = rt.asarray([-np.inf, np.inf])
+    assert function(x).tolist() == [0, np.inf]
+    assert rt.grad(lambda x: function(x).sum())(x).tolist() == [0, 1]
+
+
+def test_gamma_at_integers():
+    assert special.gamma(rt.arange(1, 24)).tolist() == [math.factorial(n) for n in range(23)]
+    edges = special.gamma(rt.asarray([0.0, -0.0, -3, 172, np.inf, -np.inf, np.nan]))
+    np.testing.assert_array_equal(edges, [np.inf, -np.inf, np.nan, np.inf, np.inf, np.nan, np.nan])
 
 
 def test_tanh_to_the_tenth_order():

@@ -35,6 +35,7 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_round(...) RT_GENERIC(rt_round, __VA_ARGS__)
 #define rt_isfinite(...) RT_GENERIC(rt_isfinite, __VA_ARGS__)
 #define rt_isinf(...) RT_GENERIC(rt_isinf, __VA_ARGS__)
+#define rt_bounded(...) RT_GENERIC(rt_bounded, __VA_ARGS__)
 #define rt_nextafter(...) RT_GENERIC(rt_nextafter, __VA_ARGS__)
 
 /* scalar/division.h. The first three branch; the quick forms hold for a small quotient. */
@@ -68,6 +69,10 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_softplus(...) RT_GENERIC(rt_softplus, __VA_ARGS__)
 #define rt_silu(...) RT_GENERIC(rt_silu, __VA_ARGS__)
 #define rt_silu_slope(...) RT_GENERIC(rt_silu_slope, __VA_ARGS__)
+#define rt_mish(...) RT_GENERIC(rt_mish, __VA_ARGS__)
+#define rt_mish_slope(...) RT_GENERIC(rt_mish_slope, __VA_ARGS__)
+#define rt_tanh_gelu(...) RT_GENERIC(rt_tanh_gelu, __VA_ARGS__)
+#define rt_tanh_gelu_slope(...) RT_GENERIC(rt_tanh_gelu_slope, __VA_ARGS__)
 #define rt_logaddexp(...) RT_GENERIC(rt_logaddexp, __VA_ARGS__)
 #define rt_logit(...) RT_GENERIC(rt_logit, __VA_ARGS__)
 #define rt_log_ratio(...) RT_GENERIC(rt_log_ratio, __VA_ARGS__)
@@ -113,10 +118,12 @@ enum { RT_OK, RT_ZERO_DIVISION, RT_BAD_INDEX, RT_BAD_VALUE };
 #define rt_gelu_slope(...) RT_GENERIC(rt_gelu_slope, __VA_ARGS__)
 #define rt_moment_ratio(...) RT_GENERIC(rt_moment_ratio, __VA_ARGS__) /* branches */
 
-/* scalar/gamma.h. The first three branch; the others hold for x > 0. */
+/* scalar/gamma.h. The first four branch; the others hold for x > 0, and rt_small_gamma below 24. */
+#define rt_gamma(...) RT_GENERIC(rt_gamma, __VA_ARGS__)
 #define rt_gammaln(...) RT_GENERIC(rt_gammaln, __VA_ARGS__)
 #define rt_digamma(...) RT_GENERIC(rt_digamma, __VA_ARGS__)
 #define rt_polygamma(...) RT_GENERIC(rt_polygamma, __VA_ARGS__)
+#define rt_small_gamma(...) RT_GENERIC(rt_small_gamma, __VA_ARGS__)
 #define rt_positive_gammaln(...) RT_GENERIC(rt_positive_gammaln, __VA_ARGS__)
 #define rt_positive_digamma(...) RT_GENERIC(rt_positive_digamma, __VA_ARGS__)
 #define rt_positive_trigamma(...) RT_GENERIC(rt_positive_trigamma, __VA_ARGS__)

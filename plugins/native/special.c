@@ -1,6 +1,7 @@
 /* Gamma functions, sinc and entropies. */
 #include <runtime/loops.h>
 
+RT_GUARDED_UNARY(gamma, RT_FLOATS, rt_gamma(x), (x > 0) & (x < 24), rt_small_gamma(x))
 RT_GUARDED_UNARY(gammaln, RT_FLOATS, rt_gammaln(x), x > 0, rt_positive_gammaln(x))
 RT_GUARDED_UNARY(digamma, RT_FLOATS, rt_digamma(x), x > 0, rt_positive_digamma(x))
 RT_UNARY(sinc, RT_FLOATS, rt_sinc(x))

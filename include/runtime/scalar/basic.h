@@ -29,6 +29,11 @@ RT_INLINE REAL RT_LOCAL(blend)(int first, REAL x, REAL y) {
     return RT_LOCAL(from_bits)((RT_LOCAL(bits)(x) & mask) | (RT_LOCAL(bits)(y) & ~mask));
 }
 
+/* x, clipped to between -limit and limit. */
+RT_INLINE REAL rt_bounded(REAL x, REAL limit) {
+    return RT_LOCAL(blend)(rt_abs(x) > limit, rt_copysign(limit, x), x);
+}
+
 RT_INLINE REAL RT_LOCAL(horner)(REAL x, const REAL *terms, int count) {
     REAL sum = terms[0];
     RT_UNROLL for (int i = 1; i < count; i++) sum = rt_fma(sum, x, terms[i]);

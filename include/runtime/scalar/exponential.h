@@ -193,6 +193,34 @@ RT_INLINE REAL rt_silu_slope(REAL x) {
     return ((x < 0 ? e : 1) + bump) * inverse;
 }
 
+/* tanh(softplus(x)) is n / (n + 2) with n = e^x (e^x + 2). On the right, both are divided by e^2x. */
+RT_INLINE REAL rt_mish(REAL x) {
+    const REAL e = rt_decay(x), n = x < 0 ? e * (e + 2) : rt_fma(e, (REAL)2, (REAL)1);
+    return RT_LOCAL(blend)(x < -1000, -1000, x) * (n / rt_fma(x < 0 ? 1 : e * e, (REAL)2, n));
+}
+
+RT_INLINE REAL rt_mish_slope(REAL x) {
+    const REAL e = rt_decay(x), n = x < 0 ? e * (e + 2) : rt_fma(e, (REAL)2, (REAL)1);
+    const REAL inverse = 1 / rt_fma(x < 0 ? 1 : e * e, (REAL)2, n);
+    const REAL bump = 4 * rt_bounded(x, (REAL)1000) * (x < 0 ? e : e * e) * (1 + e);
+    return rt_fma(bump, inverse, n) * inverse;
+}
+
+/* x sigmoid(a x + b x^3). Written with tanh, as it usually is, it would cancel on the left. */
+#define GELU_A ((REAL)1.5957691216057308)
+#define GELU_B ((REAL)(1.5957691216057308 * 0.044715))
+RT_INLINE REAL rt_tanh_gelu(REAL x) {
+    return RT_LOCAL(blend)(x < -40, -40, x) * rt_sigmoid(x * rt_fma(x * x, GELU_B, GELU_A));
+}
+
+RT_INLINE REAL rt_tanh_gelu_slope(REAL x) {
+    const REAL b = rt_bounded(x, (REAL)40), e = rt_decay(b * rt_fma(b * b, GELU_B, GELU_A));
+    const REAL inverse = 1 / (1 + e), bump = b * rt_fma(b * b, 3 * GELU_B, GELU_A) * e;
+    return rt_fma(bump, inverse, RT_LOCAL(blend)(x < 0, e, 1)) * inverse;
+}
+#undef GELU_A
+#undef GELU_B
+
 RT_INLINE REAL rt_logaddexp(REAL x, REAL y) {
     return (x > y ? x : y) + RT_LOCAL(finite_log1p)(rt_decay(x == y ? 0 : x - y));
 }

@@ -1,14 +1,29 @@
-/* The logarithm of the gamma function, and its derivatives. Read by width.h. */
+/* The gamma function, its logarithm, and the derivatives of that. Read by width.h. */
 
 /* From here up, the asymptotic series are accurate. */
 #define LARGE PICK(6, 12)
 
-/* Below LARGE, gamma(x + 1) = x gamma(x) brings x to 2 + t, for t between -1/2 and 1/2. */
-RT_INLINE REAL rt_positive_gammaln(REAL x) {
+/* gamma(x + 1) = x gamma(x) brings an x below `limit` to 2 + t, for t between -1/2 and 1/2. This is
+ * gamma(x) / gamma(2 + t), or below 3/2 its inverse. */
+RT_INLINE REAL RT_LOCAL(gamma_ratio)(REAL x, const int limit) {
     const REAL nearest = rt_round(x), t = x - nearest;
     REAL product = x < (REAL)1.5 ? x : 1;
-    RT_UNROLL for (int k = 2; k < LARGE; k++) product *= nearest > k ? t + k : 1;
-    product = nearest == 0 ? rt_fma(x, x, x) : product;
+    RT_UNROLL for (int k = 2; k < limit; k++) product *= nearest > k ? t + k : 1;
+    return nearest == 0 ? rt_fma(x, x, x) : product;
+}
+
+/* Up to 24, a double holds the factorials, and this gives them exactly. */
+RT_INLINE REAL rt_small_gamma(REAL x) {
+    const REAL t = x - rt_round(x), product = RT_LOCAL(gamma_ratio)(x, 24);
+    POLYNOMIAL(quotient, LOG_GAMMA, t);
+    const REAL near_two = rt_exp(t * quotient);
+    return RT_LOCAL(blend)(x < (REAL)1.5, near_two / product, near_two * product);
+}
+
+RT_INLINE REAL rt_gamma(REAL x) { return x > 0 && x < 24 ? rt_small_gamma(x) : LIBM(tgamma)(x); }
+
+RT_INLINE REAL rt_positive_gammaln(REAL x) {
+    const REAL t = x - rt_round(x), product = RT_LOCAL(gamma_ratio)(x, LARGE);
     POLYNOMIAL(quotient, LOG_GAMMA, t);
     const REAL logarithm = rt_log(x < LARGE ? product : x);
     const REAL small = rt_fma(t, quotient, x < (REAL)1.5 ? -logarithm : logarithm);
