@@ -19,14 +19,12 @@ from runtime.plugin import (
     DType,
     NativeLibrary,
     Op,
-    Routine,
-    Spec,
     Tensor,
     as_dtype,
     as_tensor,
     assign,
     broadcast_shapes,
-    custom,
+    composite,
     elementwise,
     has_value,
     hookimpl,
@@ -38,7 +36,6 @@ from runtime.plugin import (
 
 from .axes import as_shape, as_size, from_end
 from .expecting import expect, expect_broadcast, expect_shape
-from .native import buckets
 from .references import from_scipy
 
 __all__ = ["Generator", "default_rng", "seed"]
@@ -108,32 +105,12 @@ _integer_below = elementwise(
 )
 
 
-def _argsort(words: Any) -> Any:
-    return words.argsort(-1, "stable")
-
-
-def _by_buckets(words: Any) -> Any:
-    suits = len(words.shape) == 1 and words.size < 2**32
-    return (buckets.__pyx_capi__["order"], words.shape) if suits else None
-
-
-def _order_spec(words: Spec) -> Spec:
-    require(words.ndim > 0, "expected at least one axis")
-    return Spec(words.shape, "int64")
-
-
-_order = custom(
+_order = composite(
     "random_order",
-    Routine(_argsort, choose=_by_buckets),
-    _order_spec,
-    differentiable=False,
-    batch="leading",
-    dtypes=["int64"],
-    cuda=lambda words: words.argsort(-1),
-    reference=_argsort,
-    domain=(-(2**63), 2**63),
-    cases=[Case((300,)), Case((2, 5)), Case(np.arange(100)[::-1])],
-    doc="The indices that sort x. For random bits, finding them takes linear time.",
+    lambda words: rt.argsort(words),
+    reference=lambda words: words.argsort(-1, "stable"),
+    cases=[Case((300,)), Case((2, 5))],
+    doc="The indices that sort x.",
 )
 
 

@@ -26,7 +26,7 @@ from runtime.plugin import (
 )
 
 from .axes import as_size
-from .routines import ROUTINES
+from .routines import for_iota
 
 __all__ = ["arange", "linspace", "logspace", "meshgrid"]
 
@@ -34,7 +34,7 @@ MOST_SENT = 256
 
 _iota = custom(
     "iota",
-    Routine(lambda size: np.arange(size), choose=lambda size: (ROUTINES["iota"], (size,))),
+    Routine(lambda size: np.arange(size), choose=for_iota),
     lambda size: Spec((size,), "int64"),
     differentiable=False,
     reference=lambda size: np.arange(size),

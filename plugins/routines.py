@@ -2,27 +2,52 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from runtime.plugin import DType, Spec
+import numpy as np
 
-from .native import moves, radix
+from runtime.plugin import Choice, DType, Spec
 
-ROUTINES = moves.__pyx_capi__ | radix.__pyx_capi__
+from .native import moves, ordering, scans
+
+ROUTINES = moves.ROUTINES | ordering.ROUTINES | scans.ROUTINES
 MODES = ("set", "add", "max", "min")
-SHORTEST_RADIX_SORT = 1024
+SORTERS = [ordering.numpy_function(np.dtype(name), "sort") for name in ("int32", "int64")]
+CACHED_BYTES, LINE_BYTES = 1 << 19, 64
+SHORTEST_VECTORISED = 32
+# Work for each element, where a copy takes 1.
+STEP, ROW, SORTING = 3, 4, 16
 
-Choice = tuple[Any, tuple[int, ...]] | None
 Cut = tuple[int | None, ...]
+Groups = Sequence[Sequence[int]]
 
 
-def _words(dtype: DType) -> tuple[str, int]:
-    """For moving elements: the letter of an unsigned type, and how many of it make one."""
-    alignment = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-    letter, width = {4: ("I", 4), 8: ("L", 8)}.get(alignment, ("B", 1))
-    return letter, dtype.itemsize // width
+def _sizes(x: Spec, groups: Groups) -> list[int]:
+    return [math.prod([x.shape[i] for i in group]) for group in groups]
+
+
+def _strides(x: Any, groups: Groups) -> list[int] | None:
+    """For each group of axes the stride that walks them as one, if all have such."""
+    found = []
+    for group in groups:
+        moving = [(x.shape[i], x.strides[i]) for i in group if x.shape[i] != 1]
+        if any(outer != n * inner for (_, outer), (n, inner) in itertools.pairwise(moving)):
+            return None
+        found.append(moving[-1][1] if moving else 1)
+    return found
+
+
+def _packed(x: Spec, groups: Groups) -> list[int]:
+    """`_strides` for a contiguous copy."""
+    sizes = _sizes(x, groups)
+    return [math.prod(sizes[i + 1 :]) for i in range(len(sizes))]
+
+
+def _cut_at(x: Spec, *bounds: int) -> Groups:
+    return [range(*pair) for pair in itertools.pairwise((0, *bounds, x.ndim))]
 
 
 def _numbers(dtype: DType, adds: bool) -> tuple[str, int] | None:
@@ -32,29 +57,172 @@ def _numbers(dtype: DType, adds: bool) -> tuple[str, int] | None:
     return (dtype.char.lower(), 2) if adds and dtype.kind == "c" else None
 
 
-def _lookup(
-    table: Spec, index: Spec, axes: tuple[int, int], batch: int, items: tuple[str, int], mode: str
-) -> tuple[int, ...]:
-    shape, (start, stop) = table.shape, axes
-    parts = (shape[:batch], shape[batch:start], shape[start:stop], index.shape[batch:])
-    inner = math.prod(shape[stop:]) * items[1]
-    return (ord(items[0]), *map(math.prod, parts), inner, MODES.index(mode))
-
-
-def for_gather(table: Any, index: Spec, axes: tuple[int, int], batch: int) -> Choice:
-    # A table is copied to make it contiguous, which pays only if much of it is read.
-    rows, read = math.prod(table.shape[axes[0] : axes[1]]), math.prod(index.shape[batch:])
-    if not table.contiguous and rows > 4 * read and table.size > 1024:
+def for_gather(table: Any, index: Spec, axes: tuple[int, int], batch: int) -> Choice | None:
+    (start, stop), width = axes, table.dtype.itemsize
+    whole = _strides(table, [range(start, stop)]) is not None
+    groups = _cut_at(table, batch, start, stop if whole else stop - 1, stop)
+    tables, outer, major, minor, inner = _sizes(table, groups)
+    count, own = math.prod(index.shape[batch:]), _strides(table, groups)
+    # Copying a table pays only if much of it is read, and then only if it lies across the cache.
+    few = major * minor > 16 * count
+    if own is None and few and table.size > 1024:
         return None
-    return ROUTINES["gather"], _lookup(table, index, axes, batch, _words(table.dtype), "set")
+    last = next((abs(step) for step in reversed(table.strides) if step), 0)
+    if not few and table.size * width > CACHED_BYTES and last * width >= LINE_BYTES:
+        own = None
+    *leading, per_minor, per_item = [step * width for step in own or _packed(table, groups)]
+    work = tables * outer * count * (ROW + inner)
+    if per_item == width:
+        width, inner = width * inner, 1
+    sizes = (0, 0, width, tables, outer, major * minor, count, inner, *leading, per_item)
+    return Choice(ROUTINES["gather"], (*sizes, minor, per_minor), work, (0,) if own else ())
 
 
-def for_scatter(mode: str) -> Callable[..., Choice]:
-    def choose(table: Spec, index: Spec, rows: Spec, axes: tuple[int, int], batch: int) -> Choice:
-        items = _words(table.dtype) if mode == "set" else _numbers(table.dtype, mode == "add")
-        return items and (ROUTINES["scatter"], _lookup(table, index, axes, batch, items, mode))
+def for_scatter(mode: str) -> Callable[..., Choice | None]:
+    def choose(table: Any, index: Spec, rows: Any, axes: Any, batch: int) -> Choice | None:
+        items = ("B", 1) if mode == "set" else _numbers(table.dtype, mode == "add")
+        if items is None or not table.size:
+            return None
+        tables, outer, size, inner = _sizes(table, _cut_at(table, batch, *axes))
+        groups = _cut_at(rows, batch, axes[0], axes[0] + index.ndim - batch)
+        count, width, own = _sizes(rows, groups)[2], table.dtype.itemsize, _strides(rows, groups)
+        if own and own[-1] not in ((0, 1) if mode == "set" else (1,)):
+            own = None
+        strides = [step * width for step in own or _packed(rows, groups)]
+        # Parts share one table only if a row costs more than picking out its index does.
+        shared = tables * outer > 1 or inner * width >= LINE_BYTES or size * width > CACHED_BYTES
+        work = tables * outer * count * (ROW + inner) if shared else 0
+        width, inner = width // items[1], inner * items[1]
+        if mode == "set" and strides[-1]:
+            width, inner = width * inner, 1
+        sizes = (ord(items[0]), MODES.index(mode), width, tables, outer, size, count, inner)
+        return Choice(
+            ROUTINES["scatter"], (*sizes, *strides), work, (2,) if own else (), None, True
+        )
 
     return choose
+
+
+def for_flat_index(*indices: Spec, sizes: tuple[int, ...], wrap: bool, caller: str) -> Choice:
+    count = math.prod(indices[0].shape)
+    return Choice(ROUTINES["flat_index"], (count, len(sizes), wrap, *sizes), count * len(sizes))
+
+
+def for_iota(size: int) -> Choice:
+    return Choice(ROUTINES["iota"], (size,), size)
+
+
+def _around(axes: Sequence[int], order: Sequence[int]) -> Groups | None:
+    """The axes before, among and after `axes` in this order, if those are neighbours there."""
+    places = [place for place, axis in enumerate(order) if axis - len(order) in axes]
+    if not places or places[-1] - places[0] >= len(places):
+        return None
+    return order[: places[0]], order[places[0] : places[-1] + 1], order[places[-1] + 1 :]
+
+
+def _scan(kind: str, letters: str, axes: Sequence[int], *operands: Any, flip: bool = False) -> Any:
+    """Lines are walked as they lie in memory if they can be, and the result then lies likewise."""
+    x = operands[0]
+    if x.dtype.char not in letters or not x.size:
+        return None
+    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+    groups = _around(axes, order)
+    found: list[Any] = [groups and _strides(each, groups) for each in operands]
+    strided = tuple(range(len(operands)))
+    if not groups or not all(strides and strides[-1] == 1 for strides in found):
+        order, strided = list(range(x.ndim)), ()
+        if (groups := _around(axes, order)) is None:
+            return None
+        found = [_packed(x, groups)]
+    (outer, size, inner), parts = _sizes(x, groups), 1 + (x.dtype.kind == "c")
+    steps = [strides[i] * parts for i in (0, 1) for strides in (found[0], found[-1])]
+    sizes = (scans.KINDS[kind], ord(x.dtype.char.lower()), -flip, outer, size, inner * parts)
+    return Choice(ROUTINES["scan"], (*sizes, *steps), STEP * x.size, strided, order)
+
+
+def _without(choice: Choice | None, axes: Sequence[int], ndim: int) -> Choice | None:
+    """A scan's choice, for a result that lacks these axes."""
+    kept = [axis for axis in range(ndim) if axis - ndim not in axes]
+    return choice and choice._replace(
+        order=[kept.index(i) for i in choice.order or () if i in kept]
+    )
+
+
+def for_cumulative_sum(x: Spec, axis: int) -> Choice | None:
+    return _scan("sum", "fdilFD", [axis], x)
+
+
+def for_cumulative_prod(x: Spec, axis: int) -> Choice | None:
+    return _scan("product", "fd", [axis], x)
+
+
+def for_prod(x: Spec, axes: tuple[int, ...], keepdims: bool) -> Choice | None:
+    return _without(_scan("last_product", "fd", axes, x), () if keepdims else axes, x.ndim)
+
+
+def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice | None:
+    return _scan("recurrence", "fd", [axis], factors, terms)
+
+
+def for_running_best(x: Spec, axis: int, largest: bool) -> Choice | None:
+    return _scan("latest_best", "fdil", [axis], x, flip=not largest)
+
+
+def for_place_of_extreme(name: str) -> Callable[..., Choice | None]:
+    def choose(x: Any, axis: int) -> Choice | None:
+        size, function = x.shape[axis], ordering.numpy_function(x.dtype.dtype, name)
+        others = _strides(x, [[i for i in range(x.ndim) if i - x.ndim != axis]])
+        if function and others and x.strides[axis] == 1 and size >= SHORTEST_VECTORISED:
+            sizes = (function, x.size // size, size, others[0] * x.dtype.itemsize)
+            return Choice(ROUTINES["find"], sizes, x.size, (0,))
+        found = _scan("first_best", "fdil", [axis], x, flip=name == "argmin")
+        return _without(found, [axis], x.ndim)
+
+    return choose
+
+
+def for_running_log_sum(x: Any, axis: int) -> Choice | None:
+    sizes = (ord(x.dtype.char), x.size // x.shape[axis], x.shape[axis])
+    return Choice(ROUTINES["running_log_sum"], sizes, SORTING * x.size) if axis == -1 else None
+
+
+def _sort(x: Any, axis: int, count: int, places: bool, descending: bool) -> Choice | None:
+    size = x.shape[axis]
+    if axis != -1 or x.dtype.char not in "fdil" or size > 2**31 or not all(SORTERS):
+        return None
+    lines = x.size // size
+    sizes = (
+        *SORTERS,
+        x.dtype.itemsize,
+        x.dtype.kind == "f",
+        lines,
+        size,
+        count,
+        places,
+        descending,
+    )
+    work = x.size + SORTING * lines * min(size, count + SHORTEST_VECTORISED)
+    return Choice(ROUTINES["sort"], sizes, work, rereads=lines == 1)
+
+
+def for_sort(x: Spec, axis: int) -> Choice | None:
+    return _sort(x, axis, x.shape[axis], False, False)
+
+
+def for_argsort(x: Spec, axis: int, descending: bool, stable: bool) -> Choice | None:
+    return _sort(x, axis, x.shape[axis], True, descending)
+
+
+def for_first_places(x: Spec, count: int, descending: bool) -> Choice | None:
+    return _sort(x, -1, count, True, descending)
+
+
+def for_searchsorted(lines: Any, values: Any, side: str) -> Choice | None:
+    stack, size = math.prod(lines.shape[:-1]), lines.shape[-1]
+    if lines.dtype.char not in "fdil" or (not lines.contiguous and lines.size > 64 * values.size):
+        return None
+    sizes = (ord(lines.dtype.char), stack, size, values.size // stack, side == "right")
+    return Choice(ROUTINES["search"], sizes, STEP * values.size * size.bit_length())
 
 
 def rows_of_lookup(table: Spec, index: Spec, axes: tuple[int, int], batch: int) -> list[Cut]:
@@ -78,49 +246,11 @@ def rows_of_scatter(mode: str) -> Callable[..., list[Cut]]:
     return cuts
 
 
-def rows_of_scan(*operands: Spec, axis: int, **attrs: Any) -> list[Cut]:
+def rows_of_scan(*operands: Spec, axis: int = -1, **attrs: Any) -> list[Cut]:
     rank = len(operands[0].shape)
     return [(i,) * (len(operands) + 1) for i in range(rank) if i != axis % rank]
 
 
-def for_flat_index(*indices: Spec, sizes: tuple[int, ...], wrap: bool, caller: str) -> Choice:
-    return ROUTINES["flat_index"], (math.prod(indices[0].shape), len(sizes), wrap, *sizes)
-
-
-def _scan(routine: str, x: Spec, axis: int, items: tuple[str, int], *options: int) -> Choice:
-    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis:][1:])
-    return ROUTINES[routine], (ord(items[0]), outer, x.shape[axis], inner * items[1], *options)
-
-
-def for_cumulative_sum(x: Spec, axis: int) -> Choice:
-    items = _numbers(x.dtype, True)
-    return items and _scan("cumulative_sum", x, axis, items)
-
-
-def for_cumulative_prod(x: Spec, axis: int) -> Choice:
-    return _scan("cumulative_prod", x, axis, (x.dtype.char, 1)) if x.dtype.char in "fd" else None
-
-
-def for_prod(x: Any, axes: tuple[int, ...], keepdims: bool) -> Choice:
-    adjacent = axes and max(axes) - min(axes) < len(axes)
-    if not (adjacent and x.dense and x.dtype.char in "fd"):
-        return None
-    start, stop = x.ndim + min(axes), x.ndim + max(axes) + 1
-    parts = x.shape[:start], x.shape[start:stop], x.shape[stop:]
-    return ROUTINES["prod"], (ord(x.dtype.char), *map(math.prod, parts))
-
-
-def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice:
-    letter = terms.dtype.char
-    return _scan("recurrence", terms, axis, (letter, 1)) if letter in "fd" else None
-
-
-def for_argsort(x: Spec, axis: int, descending: bool, stable: bool) -> Choice:
-    if x.dtype.char not in "fdil" or x.shape[axis] < SHORTEST_RADIX_SORT:
-        return None
-    return _scan("argsort", x, axis, (x.dtype.char, 1), descending)
-
-
-def for_running_best(x: Spec, axis: int, largest: bool) -> Choice:
-    chosen = _scan("running_best", x, axis, (x.dtype.char, 1)) if x.dtype.char in "fd" else None
-    return chosen and (chosen[0], (*chosen[1], 1 if largest else -1))
+def rows_of_search(x: Spec, axis: int) -> list[Cut]:
+    """For a result that lacks `axis`."""
+    return [(i, place) for place, (i, _) in enumerate(rows_of_scan(x, axis=axis))]

@@ -9,8 +9,8 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import (
     Case,
-    Function,
     Op,
+    Routine,
     Spec,
     Tensor,
     as_tensor,
@@ -27,6 +27,7 @@ from runtime.plugin import (
 from . import on_gpu
 from .axes import Axes, require_same
 from .reductions import extreme_spec
+from .routines import for_place_of_extreme, for_searchsorted, rows_of_search
 from .shaping import flattened_if_none
 
 __all__ = [
@@ -37,7 +38,12 @@ __all__ = [
 def _place_of_extreme(name: str) -> Op:
     return custom(
         name,
-        Function(lambda x, axis: getattr(x, name)(axis), writable=True),
+        Routine(
+            lambda x, axis: getattr(x, name)(axis),
+            writable=True,
+            choose=for_place_of_extreme(name),
+            independent=rows_of_search,
+        ),
         lambda x, axis: Spec(extreme_spec(x, (axis,), False).shape, "int64"),
         differentiable=False,
         batch="leading",
@@ -158,12 +164,13 @@ def _batched_search(batched: tuple[bool, ...], lines: Tensor, values: Tensor, si
 
 _searchsorted: Op = custom(
     "searchsorted",
-    _searchsorted_kernel,
+    Routine(_searchsorted_kernel, choose=for_searchsorted),
     _searchsorted_spec,
     batch=_batched_search,
     differentiable=False,
     promote=common_dtype,
     cuda=_searchsorted_kernel,
+    reference=_searchsorted_kernel,
     cases=[Case([-1.0, 0.0, 0.0, 1.5], (2, 3), side=side) for side in ("left", "right")],
     doc="Where in a sorted vector each value would be inserted. Leading axes are shared.",
 )

@@ -13,6 +13,7 @@ from runtime.plugin import (
     Case,
     NativeLibrary,
     Op,
+    Routine,
     Tensor,
     as_tensor,
     composite,
@@ -30,6 +31,7 @@ from .expecting import expect_real
 from .peaks import peak, without_axes
 from .promotion import in_full_precision, inexact
 from .references import from_scipy
+from .routines import for_running_log_sum, rows_of_scan
 from .scans import delayed
 from .shaping import flattened_if_none
 
@@ -233,7 +235,7 @@ def _running_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
 
 _logcumsumexp = custom(
     "logcumsumexp",
-    _running_kernel,
+    Routine(_running_kernel, choose=for_running_log_sum, independent=rows_of_scan),
     spec_along,
     jvp=[_running_jvp],
     batch="leading",
@@ -250,7 +252,7 @@ _logcumsumexp = custom(
 def logcumsumexp(x: Any, /, axis: int | None = None) -> Tensor:
     """The running `logsumexp` along `axis`; by default, of the flattened tensor."""
     x, axis = flattened_if_none("logcumsumexp", x, axis)
-    return _logcumsumexp(x, axis=axis)
+    return rt.moveaxis(_logcumsumexp(rt.moveaxis(x, axis, -1), axis=-1), -1, axis)
 
 
 @hookimpl

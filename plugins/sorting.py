@@ -26,7 +26,7 @@ from runtime.plugin import (
 from . import on_gpu
 from .axes import as_size, from_end, spec_along
 from .reductions import reduced_spec
-from .routines import for_argsort
+from .routines import for_argsort, for_first_places, for_sort, rows_of_scan
 from .scans import Chosen
 from .shaping import flattened_if_none
 from .slicing import along, reversed_along
@@ -44,7 +44,7 @@ def _argsort_kernel(x: Any, axis: int, descending: bool, stable: bool) -> Any:
 
 _argsort = custom(
     "argsort",
-    Routine(_argsort_kernel, choose=for_argsort),
+    Routine(_argsort_kernel, choose=for_argsort, independent=rows_of_scan),
     lambda x, axis, descending, stable: spec_along(x, axis, rt.int64),
     differentiable=False,
     batch="leading",
@@ -58,10 +58,6 @@ _argsort = custom(
 )
 
 
-def _order(x: Tensor, axis: int) -> Tensor:
-    return _argsort(x, axis=axis, descending=False, stable=True)
-
-
 def _sort_kernel(x: Any, axis: int) -> Any:
     result = x.copy()
     result.sort(axis)
@@ -69,15 +65,16 @@ def _sort_kernel(x: Any, axis: int) -> Any:
 
 
 def _sort_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int) -> Tensor:
-    return rt.take_along_axis(t, _order(x, axis), axis)
+    return rt.take_along_axis(t, argsort(x, axis), axis)
 
 
 _sort = custom(
     "sort",
-    _sort_kernel,
+    Routine(_sort_kernel, choose=for_sort, independent=rows_of_scan),
     spec_along,
     jvp=[_sort_jvp],
     batch="leading",
+    reference=np.sort,
     cuda=lambda x, axis: _sort_kernel(on_gpu.sortable(x), axis),
     cases=[Case((6,), axis=-1), Case((2, 3, 4), axis=-2)],
     doc="x in ascending order along `axis`.",
@@ -90,7 +87,9 @@ def argsort(
 ) -> Tensor:
     """The indices that sort `x` along `axis`. If `stable`, equal elements keep their order."""
     x, axis = flattened_if_none("argsort", x, axis)
-    return _argsort(x, axis=axis, descending=bool(descending), stable=bool(stable))
+    lines = rt.moveaxis(x, axis, -1)
+    order = _argsort(lines, axis=-1, descending=bool(descending), stable=bool(stable))
+    return rt.moveaxis(order, -1, axis)
 
 
 @replayed
@@ -99,9 +98,10 @@ def sort(
 ) -> Tensor:
     """`x` sorted along `axis`. Gradients go back to equal elements in their order."""
     x, axis = flattened_if_none("sort", x, axis)
+    lines = rt.moveaxis(x, axis, -1)
     if not descending:
-        return _sort(x, axis=axis)
-    return reversed_along(_sort(reversed_along(x, axis), axis=axis), axis)
+        return rt.moveaxis(_sort(lines, axis=-1), -1, axis)
+    return rt.moveaxis(reversed_along(_sort(reversed_along(lines, -1), axis=-1), -1), -1, axis)
 
 
 def _ranked_kernel(x: Any, ranks: tuple[int, ...]) -> Any:
@@ -148,6 +148,29 @@ _argpartition = custom(
 )
 
 
+def _first_places_kernel(x: Any, count: int, descending: bool) -> Any:
+    return _argsort_kernel(x, -1, descending, True)[..., :count]
+
+
+def _first_places_spec(x: Spec, count: Any, descending: bool) -> Spec:
+    size = spec_along(x, -1).shape[-1]
+    require((count >= 0) & (count <= size), "there are no {} places in shape {}", count, x.shape)
+    return Spec((*x.shape[:-1], count), "int64")
+
+
+_first_places = custom(
+    "first_places",
+    Routine(_first_places_kernel, choose=for_first_places, independent=rows_of_scan),
+    _first_places_spec,
+    differentiable=False,
+    batch="leading",
+    reference=_first_places_kernel,
+    cuda=lambda x, **attrs: _first_places_kernel(on_gpu.sortable(x), **attrs),
+    cases=[Case((50,), count=3, descending=True), Case((2, 3, 4), count=2, descending=False)],
+    doc="The first `count` indices of a stable `argsort` of the last axis, without the others.",
+)
+
+
 def _topk_reference(x: Any, k: int, axis: int, largest: bool) -> Any:
     order = np.argsort(x, axis, stable=True)
     indices = np.take(np.flip(order, axis) if largest else order, range(k), axis)
@@ -171,19 +194,15 @@ def _distinct(*shape: int) -> Any:
 def topk(x: Any, /, k: Any, axis: int = -1, largest: bool = True, sorted: bool = True) -> Chosen:
     """The `k` largest or smallest elements along `axis`, best first, and their indices.
 
-    Which of several equal elements make the cut is not specified, but the same on every run.
+    Of equal elements, the earlier come first.
     """
     x, k = as_tensor(x), as_size("topk", k)
     axis = from_end("topk", axis, x.ndim)
     size = x.shape[axis]
     require((k >= 0) & (k <= size), "topk: k must be within 0 and {}, got {}", size, k)
-    order = _argpartition(x, axis=axis, rank=-k if largest else k - 1)
-    chosen = along(order, axis, size - k) if largest else along(order, axis, None, k)
-    if sorted:
-        chosen = _sort(chosen, axis=axis)
-        ranks = argsort(rt.take_along_axis(x.detach(), chosen, axis), axis, descending=largest)
-        chosen = rt.take_along_axis(chosen, ranks, axis)
-    return Chosen(rt.take_along_axis(x, chosen, axis), chosen)
+    lines = rt.moveaxis(x, axis, -1)
+    chosen = _first_places(lines, count=k, descending=bool(largest))
+    return Chosen(*[rt.moveaxis(y, -1, axis) for y in (rt.take_along_axis(lines, chosen), chosen)])
 
 
 @replayed
@@ -198,9 +217,10 @@ def kthvalue(x: Any, /, k: Any, axis: int = -1, keepdims: bool = False) -> Chose
     axis = from_end("kthvalue", axis, x.ndim)
     size = x.shape[axis]
     require((k >= 1) & (k <= size), "kthvalue: k must be within 1 and {}, got {}", size, k)
-    kept, shape = (reduced_spec(Spec(x.shape), (axis,), keep).shape for keep in (True, keepdims))
-    index = along(_argpartition(x, axis=axis, rank=k - 1), axis, k - 1, k).reshape(kept)
-    return Chosen(rt.take_along_axis(x, index, axis).reshape(shape), index.reshape(shape))
+    lines, shape = rt.moveaxis(x, axis, -1), reduced_spec(Spec(x.shape), (axis,), keepdims).shape
+    last = along(_first_places(lines, count=k, descending=False), -1, k - 1, k)
+    index = last.reshape(*lines.shape[:-1], 1)
+    return Chosen(rt.take_along_axis(lines, index).reshape(shape), index.reshape(shape))
 
 
 for _method in (argsort, topk):

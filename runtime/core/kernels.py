@@ -10,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from .array import from_scalar
 from .contraction import Contraction, WithOnes
@@ -353,22 +353,37 @@ class Function(Kernel):
         return FunctionPlan(chosen.function, outputs, chosen.label or op.label, chosen.writable)
 
 
+class Choice(NamedTuple):
+    """A capsule of `int routine(char** data, const int64_t* sizes, int64_t part, int64_t parts)`.
+
+    work: about as many elements as a copy would move in the same time.
+    strided: the inputs that it reads as they lie. The others are made contiguous.
+    order: the output's axes from the outermost in memory. For contiguous inputs, it is contiguous.
+    rereads: each part reads all the input, so there is at most one for each thread.
+    """
+
+    routine: Any
+    sizes: Sequence[int]
+    work: int
+    strided: Sequence[int] = ()
+    order: Sequence[int] | None = None
+    rereads: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Routine(Function):
-    """A `Function` with a compiled stand-in on the CPU, which works on whole, contiguous operands.
+    """A `Function` with a compiled stand-in on the CPU, whose bits must not depend on `parts`.
 
-    `choose(*layouts, **attrs)` gives None where there is no stand-in. Else it gives a capsule of
-    `int routine(char** data, const int64_t* sizes, int64_t part, int64_t parts)`, and the `sizes`.
-    `data` points to the inputs and then the output. With `updates`, the output starts as the first
-    input and takes its place, and there is one part. After a status other than 0, `function` is
-    called to raise the error.
+    `choose(*layouts, **attrs)` gives a `Choice`, or None where there is no stand-in. `data` points
+    to the inputs and then the output. With `updates`, the output starts as the first input and
+    takes its place. After a status other than 0, `function` is called to raise the error.
 
     `independent(*layouts, **attrs)` lists the axes along which the work may be cut into blocks of
     rows, each as its position in every input and in the output, or None where one lacks it. If the
     output lacks it, the routine is an update that only adds.
     """
 
-    choose: Callable[..., tuple[Any, Sequence[int]] | None]
+    choose: Callable[..., Choice | None]
     updates: bool = False
     independent: Callable[..., Sequence[tuple[int | None, ...]]] = lambda *layouts, **attrs: ()
 
@@ -376,14 +391,16 @@ class Routine(Function):
 
     def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
         general = self.general_plan(op, inputs, outputs, attrs)
-        result = make_layout(outputs[0].dtype, outputs[0].shape)
-        work = inputs[-1].size if self.updates else result.size
-        chosen = self.choose(*inputs, **attrs) if work else None
-        work = max(work, inputs[-1].size) if inputs else work
+        shape, dtype = outputs[0].shape, outputs[0].dtype
+        is_empty = 0 in (inputs[-1].shape if self.updates else shape)
+        chosen = None if is_empty else self.choose(*inputs, **attrs)
         if chosen is None:
             return general
-        parts = min(work // ELEMENTS_PER_PART, 1 if self.updates else MOST_PARTS)
-        return RoutinePlan(*chosen, parts, result, self.updates, general)
+        order = chosen.order or range(len(shape))
+        strides = dict(zip(order, contiguous_strides(tuple([shape[axis] for axis in order]))))
+        result = make_layout(dtype, shape, tuple([strides[axis] for axis in range(len(shape))]))
+        parts = min(chosen.work // ELEMENTS_PER_PART, MOST_PARTS)
+        return RoutinePlan(chosen, parts, result, self.updates, general)
 
 
 class Lines(Function):

@@ -1,4 +1,3 @@
-from collections.abc import Sequence
 from typing import Any
 
 from .layout import Layout
@@ -6,13 +5,7 @@ from .plans import Plan
 
 class RoutinePlan(Plan):
     def __init__(
-        self,
-        capsule: Any,
-        sizes: Sequence[int],
-        parts: int,
-        layout: Layout,
-        updates: bool,
-        fallback: Plan,
+        self, choice: Any, parts: int, layout: Layout, updates: bool, fallback: Plan
     ) -> None: ...
 
 class LinesPlan(Plan):

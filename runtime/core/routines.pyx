@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 from .array cimport Array, empty
 from .layout cimport MAX_RANK, Layout
 from .plans cimport Plan, copied
-from .threads cimport exception_for, parallel, park_exception, start_workers
+from .threads cimport exception_for, parallel, park_exception, start_workers, thread_count
 from .windows cimport copied_for_update
 
 from .loop import blame_kernel
@@ -37,16 +37,20 @@ cdef class RoutinePlan(Plan):
     cdef int64_t sizes[2 * MAX_RANK]
     cdef int64_t parts
     cdef Layout layout
-    cdef bint updates
+    cdef bint updates, rereads
+    cdef bint strided[MAX_RANK]
     cdef Plan fallback
 
-    def __init__(self, capsule, sizes, int64_t parts, Layout layout, bint updates, Plan fallback):
-        if len(sizes) > 2 * MAX_RANK:
-            raise ValueError(f"a routine takes at most {2 * MAX_RANK} sizes, got {len(sizes)}")
-        self.function = <routine>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
+    def __init__(self, choice, int64_t parts, Layout layout, bint updates, Plan fallback):
+        if len(choice.sizes) > 2 * MAX_RANK:
+            raise ValueError(f"a routine takes at most {2 * MAX_RANK} sizes, got {len(choice.sizes)}")
+        self.function = <routine>PyCapsule_GetPointer(choice.routine, PyCapsule_GetName(choice.routine))
         self.parts, self.layout, self.updates, self.fallback = parts, layout, updates, fallback
-        for i, size in enumerate(sizes):
+        self.rereads = choice.rereads
+        for i, size in enumerate(choice.sizes):
             self.sizes[i] = size
+        for i in range(MAX_RANK):
+            self.strided[i] = i in choice.strided
 
     cpdef object run(self, tuple arrays, dict attrs):
         result = copied_for_update(arrays[0]) if self.updates else empty(self.layout)
@@ -54,27 +58,28 @@ cdef class RoutinePlan(Plan):
 
     cdef object run_reusing(self, tuple arrays, dict attrs):
         cdef Array first = arrays[0]
-        if self.updates and first.layout.contiguous and first not in arrays[1:]:
+        if self.updates and first.layout.contiguous and arrays.count(first) == 1:
             return self.write(arrays, attrs, first)
         return self.run(arrays, attrs)
 
     cdef object write(self, tuple arrays, dict attrs, Array result):
         cdef char* data[MAX_RANK + 1]
-        cdef Job job = Job(self.function, &data[0], &self.sizes[0], max(self.parts, 1))
+        cdef Job job = Job(self.function, &data[0], &self.sizes[0], 1)
         cdef list copies = []
         cdef Array array
         cdef int i, status
         for i in range(self.updates, len(arrays)):
             array = arrays[i]
-            if not array.layout.contiguous:
+            if not (array.layout.contiguous or self.strided[i]):
                 array = copied(array)
                 copies.append(array)
             data[i] = array.data
         data[0 if self.updates else len(arrays)] = result.data
         if self.parts:
             start_workers()
+            job.parts = min(self.parts, thread_count()) if self.rereads else self.parts
             with nogil:
-                status = parallel(run_part, &job, self.parts, 0)
+                status = parallel(run_part, &job, job.parts, 0)
         else:
             status = run_part(&job, 0, NULL)
         if status < 0:  # Ctrl-C

@@ -21,6 +21,7 @@ from ..core.dtypes import (
 from ..core.kernels import (
     Assemble,
     Cast,
+    Choice,
     Contract,
     Function,
     Lines,
@@ -32,7 +33,7 @@ from ..core.kernels import (
     WindowUpdate,
 )
 from ..core.layout import MAX_DIMENSIONS, Spec, broadcast_strides, contiguous_strides
-from ..core.loop import NativeLibrary
+from ..core.loop import INSTRUCTION_SET, INSTRUCTION_SETS, NativeLibrary
 from ..core.scripts import replayed
 from ..core.sizes import (
     Size,
@@ -53,14 +54,15 @@ from .registry import PluginWarning, hookimpl, load_plugins, ops_in, register
 from .rules import Selected
 
 __all__ = [
-    "ALL", "COMPLEXES", "FLOATS", "INTEGERS", "MAX_DIMENSIONS", "Assemble", "Case", "Cast",
-    "Contract", "DType", "ExtraKernel", "Function", "Lines", "NativeLibrary", "Op", "PluginWarning",
-    "Reduce", "Routine", "Selected", "Size", "Spec", "Tensor", "Transfer", "View", "Window",
-    "WindowUpdate", "as_dtype", "as_tensor", "assign", "basic_index", "broadcast_shapes",
-    "broadcast_strides", "casts_safely", "checked_device", "common_device", "common_dtype",
-    "common_size", "composite", "contiguous_strides", "custom", "derive", "elementwise",
-    "from_data", "has_value", "hookimpl", "is_known", "linear", "load_plugins", "ops_in",
-    "promote_types", "promote_weak", "public_composite", "read_window", "register", "replayed",
-    "require", "same_shape", "shared_with", "snapshot", "stack_nested", "tensor_method", "unshared",
-    "widened", "write_window",
+    "ALL", "COMPLEXES", "FLOATS", "INSTRUCTION_SET", "INSTRUCTION_SETS", "INTEGERS",
+    "MAX_DIMENSIONS", "Assemble", "Case", "Cast", "Choice", "Contract", "DType", "ExtraKernel",
+    "Function", "Lines", "NativeLibrary", "Op", "PluginWarning", "Reduce", "Routine", "Selected",
+    "Size", "Spec", "Tensor", "Transfer", "View", "Window", "WindowUpdate", "as_dtype", "as_tensor",
+    "assign", "basic_index", "broadcast_shapes", "broadcast_strides", "casts_safely",
+    "checked_device", "common_device", "common_dtype", "common_size", "composite",
+    "contiguous_strides", "custom", "derive", "elementwise", "from_data", "has_value", "hookimpl",
+    "is_known", "linear", "load_plugins", "ops_in", "promote_types", "promote_weak",
+    "public_composite", "read_window", "register", "replayed", "require", "same_shape",
+    "shared_with", "snapshot", "stack_nested", "tensor_method", "unshared", "widened",
+    "write_window",
 ]  # fmt: skip

@@ -1,0 +1,336 @@
+# cython: wraparound=False
+"""Routines that sort and search many lines, around NumPy's vectorised functions for one line.
+
+All sorting is of integers: a value's bits, or for a stable argsort its key above its position. They
+are distributed by their leading bits until a group fits NumPy's sorting network.
+"""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+
+include "keys.pxi"
+include "variants.pxi"
+
+ctypedef int (*sorter)(void* values, cnp.npy_intp count, void* array) noexcept nogil
+ctypedef int (*finder)(void* values, cnp.npy_intp count, cnp.npy_intp* place, void* array) noexcept nogil
+
+cdef extern from * nogil:
+    """VARIANTS(sort) VARIANTS(search)"""
+    void* sort_variants[3]
+    void* search_variants[3]
+    int leading_zeros "__builtin_clzll"(uint64_t)
+
+cdef extern from "numpy/arrayobject.h":
+    ctypedef struct PyArray_ArrFuncs:
+        void* sort[1]
+        void* argmax
+        void* argmin
+    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype)
+
+cnp.import_array()
+
+cdef enum:
+    FAILED = 1
+    SHORT = 8
+    BATCH = 16
+    NETWORK = 256  # the most that NumPy sorts in registers
+    MOST_BITS = 11
+
+ctypedef fused Number:
+    float
+    double
+    int32_t
+    int64_t
+
+# The input is (lines, size), and the result (lines, count): the sorted values, or the first of their
+# `places`. `sorters` are NumPy's sorts for int32 and int64.
+cdef struct Lines:
+    int64_t sorters[2]
+    int64_t itemsize, floating, lines, size, count, places, descending
+
+cdef struct Run:
+    int64_t start, count
+
+
+def numpy_function(cnp.dtype dtype not None, str name):
+    """The address of "sort", "argmax" or "argmin" in the public table of a dtype's functions, or 0."""
+    cdef PyArray_ArrFuncs* table = PyDataType_GetArrFuncs(dtype)
+    return <int64_t>(table.sort[0] if name == "sort" else table.argmax if name == "argmax" else table.argmin)
+
+
+cdef inline Word key_at(const Word* x, int64_t place, Lines* n) noexcept nogil:
+    return key_of(x[place], n.floating, <Word>0) ^ <Word>-n.descending
+
+
+cdef inline void by_ranks(const Word* x, char* result, Lines* n, int64_t size) noexcept nogil:
+    """Each element of a short line goes to the place that counting finds for it, without a branch."""
+    cdef Word keys[SHORT]
+    cdef int64_t places[SHORT]
+    cdef int64_t i, j, rank
+    for i in range(size):
+        keys[i] = key_at(x, i, n)
+    for i in range(size):
+        rank = 0
+        for j in range(i):
+            rank += keys[j] <= keys[i]
+        for j in range(i + 1, size):
+            rank += keys[j] < keys[i]
+        places[rank] = i
+    for i in range(n.count):
+        if n.places:
+            (<int64_t*>result)[i] = places[i]
+        else:
+            (<Word*>result)[i] = x[places[i]]
+
+
+cdef inline int bit_length(uint64_t value) noexcept nogil:
+    return 64 - leading_zeros(value | 1)
+
+
+cdef inline int64_t distribute(Word* words, Run run, Word* spare, Run* pending, sorter finish) noexcept nogil:
+    """Groups a run by the leading bits that differ. Small groups are sorted, and the others `pending`."""
+    cdef int64_t ends[1 << MOST_BITS]
+    cdef int64_t i, bucket, total = 0, done = 0, found = 0
+    cdef Word low = words[run.start], high = low
+    words += run.start
+    for i in range(run.count):
+        spare[i], low, high = words[i], min(low, words[i]), max(high, words[i])
+    if low == high:
+        return 0
+    cdef int shift = max(0, bit_length(<uint64_t>high - low) - min(bit_length(run.count) - 3, MOST_BITS))
+    cdef int64_t buckets = ((<uint64_t>high - low) >> shift) + 1
+    memset(ends, 0, buckets * sizeof(int64_t))
+    for i in range(run.count):
+        ends[(<uint64_t>spare[i] - low) >> shift] += 1
+    for bucket in range(buckets):
+        ends[bucket], total = total, total + ends[bucket]
+    for i in range(run.count):
+        bucket = (<uint64_t>spare[i] - low) >> shift
+        words[ends[bucket]] = spare[i]
+        ends[bucket] += 1
+    for bucket in range(buckets):
+        # Neighbours are sorted together while they fit, since a call costs more than a few words do.
+        if bucket + 1 < buckets and ends[bucket + 1] - done <= NETWORK // 2:
+            continue
+        if ends[bucket] - done > NETWORK:
+            pending[found] = Run(run.start + done, ends[bucket] - done)
+            found += 1
+        elif ends[bucket] - done > 1:
+            finish(words + done, ends[bucket] - done, NULL)
+        done = ends[bucket]
+    return found
+
+
+cdef inline void sort_words(Word* words, int64_t count, Lines* n) noexcept nogil:
+    cdef sorter finish = <sorter>n.sorters[Word is int64_t]
+    cdef int64_t waiting = 1, most = count // NETWORK
+    cdef Run* pending = <Run*>malloc(most * sizeof(Run) + count * sizeof(Word)) if count > NETWORK else NULL
+    if pending == NULL:
+        if count > 1:
+            finish(words, count, NULL)
+        return
+    pending[0] = Run(0, count)
+    while waiting:
+        waiting -= 1
+        waiting += distribute(words, pending[waiting], <Word*>(pending + most), pending + waiting, finish)
+    free(pending)
+
+
+cdef inline void sort_values(const Word* x, Word* result, int64_t count, Lines* n) noexcept nogil:
+    """A float's word keeps all its bits. It is turned so far that the NaNs of both signs come last."""
+    cdef Word magnitude = <Word>((1ULL << 8 * sizeof(Word) - 1) - 1) if n.floating else 0
+    cdef Word turn = <Word>((1LL << (23 if Word is int32_t else 52)) - 1) if n.floating else 0
+    cdef Word word
+    cdef int64_t i
+    for i in range(count):
+        result[i] = (x[i] ^ (magnitude if x[i] < 0 else 0)) - turn
+    sort_words(result, count, n)
+    for i in range(count):
+        word = result[i] + turn
+        result[i] = word ^ (magnitude if word < 0 else 0)
+
+
+cdef inline void sort_places(
+    const Word* x, int64_t* words, int64_t count, Lines* n, bint leading
+) noexcept nogil:
+    """Sorts the positions in `words`. If they are the `leading` ones, they need not be there yet."""
+    cdef int64_t i, j, start, place, low = INT64_MAX, high = INT64_MIN
+    cdef int bits = bit_length(n.size - 1)
+    cdef int64_t positions = (1LL << bits) - 1
+    for i in range(count):
+        place = i if leading else words[i]
+        low, high = min(low, <int64_t>key_at(x, place, n)), max(high, <int64_t>key_at(x, place, n))
+    cdef int dropped = max(0, bit_length(<uint64_t>high - low) + bits - 63)
+    for i in range(count):
+        place = i if leading else words[i]
+        words[i] = (<uint64_t>key_at(x, place, n) - low) >> dropped << bits | place
+    sort_words(words, count, n)
+    # Where keys did not fit, those that now look equal are sorted again, by their low bits.
+    i = 1 if dropped else count
+    while i < count:
+        start = i - 1
+        while i < count and words[i] ^ words[start] <= positions:
+            i += 1
+        if i - start > 1:
+            for j in range(start, i):
+                place = words[j] & positions
+                words[j] = ((key_at(x, place, n) - low) & ((1LL << dropped) - 1)) << bits | place
+            (<sorter>n.sorters[1])(words + start, i - start, NULL)
+        i += 1
+    for i in range(count):
+        words[i] &= positions
+
+
+cdef inline void first_places(const Word* x, int64_t* words, int64_t room, Lines* n) noexcept nogil:
+    """Collects what beats the last of the first `count` so far, and sorts whenever `room` runs out."""
+    cdef int64_t i, stop, held = n.count, start = room if room == n.size else room - BATCH
+    cdef Word best, bar
+    sort_places(x, words, start, n, True)
+    bar = key_at(x, words[n.count - 1], n)
+    while start < n.size:
+        stop, best = min(start + BATCH, n.size), bar
+        for i in range(BATCH):
+            best = min(best, key_at(x + stop - BATCH, i, n))
+        for i in range(start, stop if best < bar else start):
+            words[held] = i
+            held += key_at(x, i, n) < bar
+        if held > room - BATCH or (stop == n.size and held > n.count):
+            sort_places(x, words, held, n, False)
+            held, bar = n.count, key_at(x, words[n.count - 1], n)
+        start = stop
+
+
+cdef inline int sort_lines(const Word* x, char* results, Lines n, int64_t first, int64_t last) noexcept nogil:
+    cdef int64_t i, line, room = min(n.size, 2 * (n.count + BATCH))
+    cdef int64_t* words = NULL
+    cdef char* result
+    if SHORT < n.size != n.count:
+        words = <int64_t*>malloc(room * sizeof(int64_t))
+        if words == NULL:
+            return FAILED
+    for line in range(first, last):
+        result = results + line * n.count * (8 if n.places else sizeof(Word))
+        if n.size == 3:
+            by_ranks(x + line * 3, result, &n, 3)
+        elif n.size == 4:
+            by_ranks(x + line * 4, result, &n, 4)
+        elif n.size <= SHORT:
+            by_ranks(x + line * n.size, result, &n, n.size)
+        elif not n.places:
+            sort_values(x + line * n.size, <Word*>result, n.size, &n)
+        else:
+            first_places(x + line * n.size, words if words else <int64_t*>result, room, &n)
+            for i in range(n.count if words else 0):
+                (<int64_t*>result)[i] = words[i]
+    free(words)
+    return 0
+
+
+cdef inline int sort_share(const Word* x, char* result, Lines n, int64_t part, int64_t parts) noexcept nogil:
+    """Of one long line, each part sorts a range of keys, which a sample makes about equally full."""
+    cdef Word sample[NETWORK]
+    cdef int64_t i, start = 0, stop = 0, held
+    cdef bint last = part + 1 == parts
+    for i in range(NETWORK):
+        sample[i] = key_at(x, n.size * i // NETWORK, &n)
+    (<sorter>n.sorters[Word is int64_t])(sample, NETWORK, NULL)
+    cdef Word key, low = sample[NETWORK * part // parts], high = sample[NETWORK * (part + 1) // parts - last]
+    for i in range(n.size):
+        start += (key_at(x, i, &n) < low) & (part > 0)
+        stop += (key_at(x, i, &n) < high) | last
+    i, held = 0, start
+    while held < stop:
+        if n.places:
+            (<int64_t*>result)[held] = i
+        else:
+            (<Word*>result)[held] = x[i]
+        key, i = key_at(x, i, &n), i + 1
+        held += ((key >= low) | (part == 0)) & ((key < high) | last)
+    if n.places:
+        sort_places(x, <int64_t*>result + start, stop - start, &n, False)
+    else:
+        sort_values(<Word*>result + start, <Word*>result + start, stop - start, &n)
+    return 0
+
+
+cdef inline int sort_part(const Word* x, char* result, Lines n, int64_t part, int64_t parts) noexcept nogil:
+    if n.lines == 1 < parts and n.count == n.size:
+        return sort_share(x, result, n, part, parts)
+    return sort_lines(x, result, n, n.lines * part // parts, n.lines * (part + 1) // parts)
+
+
+cdef int sort "sort"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+    cdef Lines n = (<Lines*>sizes)[0]
+    if n.itemsize == 4:
+        return sort_part(<int32_t*>data[0], data[1], n, part, parts)
+    return sort_part(<int64_t*>data[0], data[1], n, part, parts)
+
+
+cdef int find(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+    """`sizes` holds NumPy's argmax or argmin, and the lines' number, length and stride in bytes."""
+    cdef int64_t line
+    for line in range(sizes[1] * part // parts, sizes[1] * (part + 1) // parts):
+        (<finder>sizes[0])(data[0] + line * sizes[3], sizes[2], <cnp.npy_intp*>data[1] + line, NULL)
+    return 0
+
+
+cdef inline void bisect(
+    const Number* line, int64_t size, const Number* values, int64_t* places, int64_t count, bint right
+) noexcept nogil:
+    """Halves the ranges of several values in step, so that no load waits for a branch or for another."""
+    cdef int64_t i, half
+    for i in range(count):
+        places[i] = 0
+    while size:
+        half, size = (size + 1) // 2, size // 2
+        for i in range(count):
+            places[i] += half & -<int64_t>(
+                line[places[i] + half - 1] <= values[i] if right else line[places[i] + half - 1] < values[i]
+            )
+
+
+cdef inline void search_lines(
+    const Number* lines, char** data, const int64_t* sizes, int64_t first, int64_t last
+) noexcept nogil:
+    cdef int64_t i, stop, size = sizes[2], count = sizes[3]
+    cdef const Number* values = <Number*>data[1]
+    cdef int64_t* places = <int64_t*>data[2]
+    cdef const Number* line
+    cdef Number infinity
+    while first < last:
+        line = lines + first // count * size
+        stop = min(last, first + 4 * BATCH, first - first % count + count)
+        if sizes[4]:
+            bisect(line, size, values + first, places + first, stop - first, True)
+        else:
+            bisect(line, size, values + first, places + first, stop - first, False)
+        if Number is float or Number is double:
+            for i in range(first, stop):
+                if values[i] != values[i]:  # NaNs are sorted last
+                    infinity, places[i] = INFINITY, size
+                    bisect(line, size, &infinity, places + i, not sizes[4], True)
+        first = stop
+
+
+cdef int search "search"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+    """`sizes` holds the type's letter, the lines' number and length, the values for each, and the side."""
+    cdef int64_t first = sizes[1] * sizes[3] * part // parts, last = sizes[1] * sizes[3] * (part + 1) // parts
+    if sizes[0] == c"f":
+        search_lines(<float*>data[0], data, sizes, first, last)
+    elif sizes[0] == c"d":
+        search_lines(<double*>data[0], data, sizes, first, last)
+    elif sizes[0] == c"i":
+        search_lines(<int32_t*>data[0], data, sizes, first, last)
+    else:
+        search_lines(<int64_t*>data[0], data, sizes, first, last)
+    return 0
+
+
+ROUTINES = {
+    "sort": widest(sort_variants),
+    "search": widest(search_variants),
+    "find": PyCapsule_New(<void*>find, NULL, NULL),
+}

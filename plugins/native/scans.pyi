@@ -1,0 +1,4 @@
+from typing import Any
+
+KINDS: dict[str, int]
+ROUTINES: dict[str, Any]
