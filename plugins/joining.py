@@ -27,7 +27,7 @@ from runtime.plugin import (
     public_composite,
     replayed,
     require,
-    stack_nested,
+    tensor_method,
 )
 
 from .axes import as_size, from_end, require_same
@@ -216,7 +216,7 @@ def _stack_nested(items: Any, dtype: Any) -> Tensor:
     return stacked(items)
 
 
-stack_nested[0] = _stack_nested
+tensor_method("__stack__", _stack_nested)
 
 
 @hookimpl

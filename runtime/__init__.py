@@ -67,7 +67,7 @@ from .core.dtypes import (
     uint64,
 )
 from .core.dtypes import bool_ as bool
-from .core.graph import enable_grad, is_grad_enabled, no_grad
+from .core.grad_mode import enable_grad, is_grad_enabled, no_grad
 from .core.layout import Spec
 from .core.memory import empty_cache
 from .core.tensor import Tensor

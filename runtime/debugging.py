@@ -21,6 +21,7 @@ import runtime as rt
 from .core.array import Array
 from .core.dispatch import Op
 from .core.graph import Node, ancestors, current_watcher, set_watcher
+from .core.op import as_tuple
 from .core.tensor import Tensor, contents, from_contents
 
 MOST_FRAMES = 3
@@ -131,7 +132,7 @@ class _Watcher:
             self.releasing(*given)
         with detect_nans(False):
             result = op(*args, **attrs)
-            arrays, nodes = _parts(result if isinstance(result, (tuple, list)) else [result])
+            arrays, nodes = _parts(as_tuple(result))
             for node in ancestors(nodes, max([x.serial + 1 for x in sources], default=0)):
                 node.origin = node.origin or origin
             for array in filter(_is_special, arrays):

@@ -38,7 +38,7 @@ def imports(path):
 
 def test_every_form_of_import_is_seen():
     assert "runtime.core.dispatch.Op" in imports(ROOT / "runtime/plugin/constructors.py")
-    assert "runtime.core.tensor.Operation" in imports(ROOT / "runtime/core/op.pyx")
+    assert "runtime.core.operators.Operation" in imports(ROOT / "runtime/core/op.pyx")
     assert "runtime" in imports(ROOT / "plugins/__init__.py")
 
 

@@ -3,8 +3,6 @@
 import importlib
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,11 +30,6 @@ M = np.arange(6.0).reshape(2, 3)
 def test_an_error_says_what_to_write(mistake, error, words):
     with pytest.raises(error, match=words):
         mistake()
-
-
-def test_the_version_is_that_of_the_distribution():
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    assert rt.__version__ == project["version"]
 
 
 def test_every_listed_device_works():

@@ -29,7 +29,8 @@ OLDER_CPUS = ["Haswell", "Nehalem"]  # AVX2 at most, and no AVX at all
 
 # A compiled second-order step through products, reductions and transcendental loops.
 SMOKE = """
-import sys, numpy as np, runtime as rt
+import importlib.metadata, sys, numpy as np, runtime as rt
+assert rt.__version__ == importlib.metadata.version("runtime-ad")
 assert rt.__file__.startswith(sys.prefix), rt.__file__
 for dtype in (np.float32, np.float64):
     x, w = np.random.default_rng(0).normal(size=(2, 70, 70)).astype(dtype) / 8

@@ -34,13 +34,6 @@ def summary(thing: Any) -> str:
 
 
 def method_signature(function: Any) -> object:
-    if isinstance(function, Op):
-        operands = [f"{name}: Any" for name in ("other", "third")[: (function.arity or 1) - 1]]
-        attrs = [f"{name}: Any = ..." for name in function.defaults or ()]
-        parts = ["self", *operands, "/", *(["*", *attrs] if attrs else [])]
-        if function.arity is None:
-            parts = ["self", "*operands: Any", "**attrs: Any"]
-        return Source(f"({', '.join(parts)}) -> Tensor")
     signature = inspect.signature(function)
     first, *rest = signature.parameters.values()
     parameters = [inspect.Parameter("self", first.POSITIONAL_ONLY)]
@@ -50,7 +43,8 @@ def method_signature(function: Any) -> object:
         parameters.append(
             parameter.replace(annotation=annotation(parameter.annotation), default=default)
         )
-    return inspect.Signature(parameters, return_annotation=annotation(signature.return_annotation))
+    result = "Tensor" if isinstance(function, Op) else signature.return_annotation
+    return inspect.Signature(parameters, return_annotation=annotation(result))
 
 
 def attached_members() -> Iterator[str]:

@@ -11,7 +11,7 @@ from ..core.dispatch import Op
 from ..core.graph import Node, Scope, ancestors
 from ..core.kernels import Elementwise
 from ..core.layout import Spec
-from ..core.sizes import common_size
+from ..core.shapes import common_size
 from ..core.tensor import Tensor, contents, placeholder, snapshot
 from ..plugin.registry import ops
 from .leaves import node_behind, released, results_of, standing_for

@@ -29,10 +29,14 @@ def _blocks(sweep: Function, values: list[Tensor], position: int, axis: int) -> 
 
 
 def _jacobian(
-    name: str, fun: Function, argnums: Argnums, has_aux: bool, holomorphic: bool, allow_int: bool
+    name: str,
+    forward: bool,
+    fun: Function,
+    argnums: Argnums,
+    has_aux: bool,
+    holomorphic: bool,
+    allow_int: bool = False,
 ) -> Function:
-    forward = name == "jacfwd"
-
     @standing_for(fun, name)
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         f, primals = split_arguments(name, fun, argnums, args, kwargs)
@@ -64,7 +68,7 @@ def jacfwd(
     fun: Function, argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Function:
     """The Jacobian of `fun`, of shape output + input, in forward mode: best for few inputs."""
-    return _jacobian("jacfwd", fun, argnums, has_aux, holomorphic, False)
+    return _jacobian("jacfwd", True, fun, argnums, has_aux, holomorphic)
 
 
 def jacrev(
@@ -75,7 +79,7 @@ def jacrev(
     allow_int: bool = False,
 ) -> Function:
     """The Jacobian of `fun`, of shape output + input, in reverse mode: best for few outputs."""
-    return _jacobian("jacrev", fun, argnums, has_aux, holomorphic, allow_int)
+    return _jacobian("jacrev", False, fun, argnums, has_aux, holomorphic, allow_int)
 
 
 jacobian = jacrev
@@ -85,4 +89,5 @@ def hessian(
     fun: Function, argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Function:
     """The second derivatives of `fun`, of shape output + input + input."""
-    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
+    options = argnums, has_aux, holomorphic
+    return _jacobian("hessian", True, _jacobian("hessian", False, fun, *options), *options)

@@ -10,27 +10,27 @@ from typing import Any, NamedTuple
 
 from ..core.convert import as_tensor, from_data
 from ..core.graph import Node, NodeKind, Scope, deriving
+from ..core.op import as_tuple, one_or_tuple
 from ..core.tensor import Tensor, alias, contents
 from ..plugin.registry import ops
 from ..plugin.rules import Partials, Selected, Transposes
+from .arithmetic import filled_like, plus, scaled, times_partial, total_of
 from .forward import path_to, push_forward, tangent_of
 from .leaves import node_behind, or_zeros, standing_for
 from .recording import Recording
-from .rules import filled_like, operands_of, partial_of, plus, push, scaled, times_partial, total_of
+from .rules import operands_of, partial_of, push
 from .transforms import Function
 
 
 class Carried(NamedTuple):
+    """A node's derivative along each axis, and its Laplacian. None is a true zero."""
+
     slopes: list[Any]
     curvature: Any
 
 
 def _present(values: Any) -> bool:
     return any(value is not None for value in values)
-
-
-def _outputs(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
 
 
 def _elementwise(node: Node, inputs: list[Carried]) -> Carried:
@@ -69,20 +69,20 @@ def _elementwise(node: Node, inputs: list[Carried]) -> Carried:
 def _general(node: Node, inputs: list[Carried]) -> Carried:
     """Along each direction, the op's rule is differentiated once more with that direction fixed."""
     *sources, out = operands_of(node)
-    sources, outs = list(map(alias, sources)), list(map(alias, _outputs(out)))
-    operands = (*sources, tuple(outs) if isinstance(out, tuple) else outs[0])
+    sources, outs = list(map(alias, sources)), list(map(alias, as_tuple(out)))
+    operands = (*sources, one_or_tuple(outs))
     curvatures = tuple([x.curvature for x in inputs])
-    terms = [_outputs(tangent_of(node, curvatures))] if _present(curvatures) else []
+    terms = [as_tuple(tangent_of(node, curvatures))] if _present(curvatures) else []
     slopes = []
     for tangents in zip(*[x.slopes for x in inputs]):
         slope = push(node.op, node.attrs, operands, tangents) if _present(tangents) else None
         slopes.append(slope)
         if slope is not None:
-            seeds = dict(zip(map(node_behind, sources + outs), tangents + _outputs(slope)))
-            found = iter(push_forward([y for y in _outputs(slope) if y is not None], seeds))
-            terms.append(tuple([None if y is None else next(found) for y in _outputs(slope)]))
-    totals = tuple([total_of([term[i] for term in terms], y) for i, y in enumerate(outs)])
-    return Carried(slopes, totals if isinstance(out, tuple) else totals[0])
+            seeds = dict(zip(map(node_behind, sources + outs), tangents + as_tuple(slope)))
+            found = iter(push_forward([y for y in as_tuple(slope) if y is not None], seeds))
+            terms.append(tuple([None if y is None else next(found) for y in as_tuple(slope)]))
+    totals = [total_of([term[i] for term in terms], y) for i, y in enumerate(outs)]
+    return Carried(slopes, one_or_tuple(totals))
 
 
 def _linear(node: Node, inputs: list[Carried]) -> Carried:

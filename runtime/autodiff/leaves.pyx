@@ -4,15 +4,15 @@ from ..core cimport dtypes
 from ..core.convert cimport as_tensor
 from ..core.graph cimport Node, Scope, is_live, thread_state
 from ..core.tensor cimport Tensor, alias, new_tensor, snapshot
+from .arithmetic cimport filled_like
 
 import functools
 
 from ..core.convert import unshared
 from ..core.layout import Spec
-from ..core.sizes import common_size, same_shape
+from ..core.shapes import common_size, same_shape
 from ..core.tensor import placeholder
 from ..plugin.registry import ops
-from .rules import filled_like
 
 
 def fresh_leaf(value, Scope scope):

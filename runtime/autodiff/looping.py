@@ -10,22 +10,16 @@ from ..core.devices import common_device
 from ..core.dispatch import Op
 from ..core.kernels import Kernel
 from ..core.layout import Spec
+from ..core.op import as_tuple, one_or_tuple
 from ..core.plans import Plan
 from ..core.tensor import Tensor, contents, from_contents
 from ..plugin.registry import ops
 from ..plugin.rules import Products
+from .arithmetic import Cotangent, filled_like
 from .batching import map_leading, tiled
-from .rules import Cotangent, filled_like, pull, push
+from .rules import pull, push
 
 Flags = tuple[bool, ...]
-
-
-def _flat(value: Any) -> tuple[Any, ...]:
-    return tuple(value) if isinstance(value, (tuple, list)) else (value,)
-
-
-def _packed(values: Sequence[Any]) -> Any:
-    return values[0] if len(values) == 1 else tuple(values)
 
 
 def _mapped(f: Any, inputs: Sequence[Any], batched: Sequence[bool]) -> list[Any]:
@@ -37,7 +31,9 @@ def _mapped(f: Any, inputs: Sequence[Any], batched: Sequence[bool]) -> list[Any]
 def _shape(*specs: Spec, op: Op, batched: Flags, attrs: Any) -> list[Spec]:
     size = specs[batched.index(True)].shape[0]
     examples = [Spec(x.shape[has_batch:], x.dtype) for x, has_batch in zip(specs, batched)]
-    return [Spec((size, *y.shape), y.dtype) for y in _flat(op.shape_rule(*examples, **dict(attrs)))]
+    return [
+        Spec((size, *y.shape), y.dtype) for y in as_tuple(op.shape_rule(*examples, **dict(attrs)))
+    ]
 
 
 class _LoopPlan(Plan):
@@ -52,9 +48,9 @@ class _LoopPlan(Plan):
             results.append(ops.broadcast_to(zero, shape=spec.shape))
         for i in range(self.outputs[0].shape[0]):
             example = [x[i] if has_batch else x for x, has_batch in zip(inputs, attrs["batched"])]
-            for result, y in zip(results, _flat(attrs["op"](*example, **dict(attrs["attrs"])))):
+            for result, y in zip(results, as_tuple(attrs["op"](*example, **dict(attrs["attrs"])))):
                 result[i] = y
-        return _packed([contents(result)[0] for result in results])
+        return one_or_tuple([contents(result)[0] for result in results])
 
 
 class _Loop(Kernel):
@@ -65,31 +61,33 @@ class _Loop(Kernel):
 
 
 def _function(*inputs: Tensor, op: Op, batched: Flags, attrs: Any) -> Any:
-    return _packed(_mapped(lambda *xs: _flat(op.function(*xs, **dict(attrs))), inputs, batched))
+    return one_or_tuple(
+        _mapped(lambda *xs: as_tuple(op.function(*xs, **dict(attrs))), inputs, batched)
+    )
 
 
 def _jvp(tangents: Any, *operands: Any, op: Op, batched: Flags, attrs: Any) -> Any:
-    count, outputs = len(batched), _flat(operands[-1])
+    count, outputs = len(batched), as_tuple(operands[-1])
 
     def example(*xs: Any) -> Any:
-        values = (*xs[count : 2 * count], _packed(xs[2 * count :]))
-        return _flat(push(op, dict(attrs), values, xs[:count]))
+        values = (*xs[count : 2 * count], one_or_tuple(xs[2 * count :]))
+        return as_tuple(push(op, dict(attrs), values, xs[:count]))
 
     inputs = (*tangents, *operands[:-1], *outputs)
-    return _packed(_mapped(example, inputs, batched * 2 + (True,) * len(outputs)))
+    return one_or_tuple(_mapped(example, inputs, batched * 2 + (True,) * len(outputs)))
 
 
 def _vjp(g: Any, wanted: Flags, *operands: Any, op: Op, batched: Flags, attrs: Any) -> list[Any]:
-    count, outputs = len(batched), _flat(operands[-1])
+    count, outputs = len(batched), as_tuple(operands[-1])
 
     def example(*xs: Any) -> Any:
         given = [None if x is None else Cotangent(x) for x in xs[count + len(outputs) :]]
-        values = (*xs[:count], _packed(xs[count : count + len(outputs)]))
-        found = pull(op, dict(attrs), values, _packed(given), wanted, (False,) * count)
+        values = (*xs[:count], one_or_tuple(xs[count : count + len(outputs)]))
+        found = pull(op, dict(attrs), values, one_or_tuple(given), wanted, (False,) * count)
         return [filled_like(x, 0) if y is None else y.applied() for x, y in zip(xs, found)]
 
     # The sweep sums the batch axis away for an input that had none.
-    inputs = (*operands[:-1], *outputs, *_flat(g))
+    inputs = (*operands[:-1], *outputs, *as_tuple(g))
     return _mapped(example, inputs, batched + (True,) * 2 * len(outputs))
 
 

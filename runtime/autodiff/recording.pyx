@@ -4,14 +4,13 @@ from ..core cimport dtypes
 from ..core.convert cimport as_tensor
 from ..core.graph cimport Scope
 from ..core.tensor cimport Tensor, alias, snapshot
-from .rules cimport Cotangent, cotangent
+from .arithmetic cimport Cotangent, cotangent, filled_like
 
 from ..core import trees
 from ..plugin.registry import ops
 from .forward import push_forward
 from .leaves import check_exact, fresh_leaf, matching, or_zeros, released, results_of
 from .reverse import sweep
-from .rules import filled_like
 
 
 cdef class Recording:

@@ -8,20 +8,17 @@ from libc.stdint cimport int64_t
 from ..core.graph cimport (
     APPLY, PICK, Node, ancestors, current_scope, current_trace, is_live, is_open, thread_state,
 )
+from ..core.holders cimport Py_REFCNT
 from ..core.op cimport Record
-from .rules cimport (
-    Cotangent, added, check_integers, cotangent, narrowed, operands_of, pull, pull_partial, wide,
-)
+from ..core.tensor cimport snapshot
+from .arithmetic cimport Cotangent, added, cotangent, filled_like, narrowed, wide
+from .rules cimport check_integers, operands_of, pull, pull_partial
 
 import threading
 
 from ..core.graph import deriving
 from ..plugin import rules as forms
-from .rules import filled_like
 from .twins import repeats
-
-cdef extern from "Python.h":
-    Py_ssize_t Py_REFCNT(PyObject*)
 
 cdef object Partials = forms.Partials, Transposes = forms.Transposes
 
@@ -109,6 +106,7 @@ cdef inline int give(Entry entry, Cotangent g) except -1:
 
 
 cdef int accumulate(Entry source, Node node, tuple operands, Cotangent g) except -1:
+    """Add to the first input's cotangent in place, so that reading n slices costs n and not n squared."""
     cdef bint spare = (
         source.g is not None
         and Py_REFCNT(<PyObject*>source.g) == 1
@@ -116,7 +114,7 @@ cdef int accumulate(Entry source, Node node, tuple operands, Cotangent g) except
     )
     # The rule may write into `total`, so any other holder needs a second reference to the value.
     held = filled_like(operands[0], 0) if source.g is None else source.g.applied()
-    total = held if spare else held.__copy__()
+    total = held if spare else snapshot(held)
     source.g, source.reached = None, True
     total = node.op.rules.accumulate(wide(total), wide(g.applied()), *operands[:-1], **(node.attrs or {}))
     source.g = cotangent(total, None, True)
@@ -185,7 +183,7 @@ cdef int step(Entry entry, object g, bint spare, bint free, bint tape) except -1
             give(entry.inputs[i], results[i])
     if overwrite:
         value = (<Cotangent>g).applied()
-        value = value if Py_REFCNT(<PyObject*>value) == 2 else value.__copy__()  # ours and the cotangent's
+        value = value if Py_REFCNT(<PyObject*>value) == 2 else snapshot(value)  # ours and the cotangent's
         value = rules.overwrite(value, *operands[:-1], **(node.attrs or {}))
         give(entry.inputs[0], cotangent(value, None, True))
     return 0

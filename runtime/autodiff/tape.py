@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
 
-from ..core.graph import Node, ancestors, current_trace, enable_grad, no_grad
+from ..core.grad_mode import enable_grad, no_grad
+from ..core.graph import Node, ancestors, current_trace
 from ..core.tensor import Tensor, contents, off_tape, resolved, tensor_method
 from ..plugin.registry import ops
+from .arithmetic import Cotangent, filled_like
 from .batching import vmap
 from .leaves import matching, node_behind, or_zeros, released
 from .reverse import sweep
-from .rules import Cotangent, filled_like
 
 __all__ = ["backward", "grad"]
 

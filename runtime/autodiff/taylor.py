@@ -16,10 +16,11 @@ from ..core.graph import Node, NodeKind, Scope, deriving
 from ..core.tensor import Tensor, contents, handle
 from ..plugin.registry import ops
 from ..plugin.rules import Partials, Selected, Transposes
+from .arithmetic import plus, scaled, total_of
 from .forward import path_to, tangent_of
 from .leaves import fresh_leaf, node_behind, or_zeros
 from .recording import Recording
-from .rules import check_integers, operands_of, partial_of, plus, scaled, total_of
+from .rules import check_integers, operands_of, partial_of
 from .transforms import Function
 from .twins import content
 

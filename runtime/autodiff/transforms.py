@@ -16,6 +16,22 @@ Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
+def _differentiated(
+    name: str, fun: Function, argnums: Argnums, has_aux: bool, holomorphic: bool, allow_int: bool
+) -> Function:
+    @standing_for(fun, name)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        f, primals = split_arguments(name, fun, argnums, args, kwargs)
+        call = Recording(name, f, primals, has_aux, allow_int)
+        gradients = call.gradients(holomorphic)
+        result = gradients[0] if isinstance(argnums, int) else gradients
+        if name == "grad":
+            return (result, *call.aux) if has_aux else result
+        return (call.value(), *call.aux) if has_aux else call.value(), result
+
+    return gradient
+
+
 def value_and_grad(
     fun: Function,
     argnums: Argnums = 0,
@@ -27,16 +43,7 @@ def value_and_grad(
 
     With `has_aux`, the result is ((value, aux), gradient).
     """
-
-    @standing_for(fun, "grad")
-    def with_gradient(*args: Any, **kwargs: Any) -> Any:
-        f, primals = split_arguments("grad", fun, argnums, args, kwargs)
-        call = Recording("grad", f, primals, has_aux, allow_int)
-        gradients = call.gradients(holomorphic)
-        value = (call.value(), *call.aux) if has_aux else call.value()
-        return value, gradients[0] if isinstance(argnums, int) else gradients
-
-    return with_gradient
+    return _differentiated("value_and_grad", fun, argnums, has_aux, holomorphic, allow_int)
 
 
 def grad(
@@ -51,16 +58,7 @@ def grad(
     With `has_aux`, `fun` returns (value, aux), and the result is (gradient, aux). `holomorphic`
     gives a complex function's derivative. `allow_int` makes integer and bool inputs constants.
     """
-
-    @standing_for(fun, "grad")
-    def gradient(*args: Any, **kwargs: Any) -> Any:
-        f, primals = split_arguments("grad", fun, argnums, args, kwargs)
-        call = Recording("grad", f, primals, has_aux, allow_int)
-        gradients = call.gradients(holomorphic)
-        result = gradients[0] if isinstance(argnums, int) else gradients
-        return (result, *call.aux) if has_aux else result
-
-    return gradient
+    return _differentiated("grad", fun, argnums, has_aux, holomorphic, allow_int)
 
 
 def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:

@@ -12,10 +12,12 @@ from typing import Any
 
 from ..core.dispatch import Op
 from ..core.graph import Scope
+from ..core.op import as_tuple, one_or_tuple
 from ..core.tensor import Tensor, contents
+from .arithmetic import Cotangent
 from .leaves import linear_input, node_behind
 from .reverse import sweep
-from .rules import Cotangent, pull, push
+from .rules import pull, push
 
 MOST_NESTED = 16
 
@@ -59,28 +61,23 @@ def _transposed(
 def vjp_from_jvp(
     op: Op, attrs: Any, operands: tuple[Any, ...], g: Any, wanted: tuple[bool, ...]
 ) -> list[Cotangent | None]:
-    several = isinstance(operands[-1], tuple)
-
     def rule(tangents: list[Tensor | None]) -> Any:
-        result = push(op, attrs, operands, tuple(tangents))
-        return result if several else (result,)
+        return as_tuple(push(op, attrs, operands, tuple(tangents)))
 
     likes = [x if want else None for x, want in zip(operands, wanted)]
-    return _transposed(op, rule, likes, g if several else [g])
+    return _transposed(op, rule, likes, as_tuple(g))
 
 
 def jvp_from_vjp(op: Op, attrs: Any, operands: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:
-    several = isinstance(operands[-1], tuple)
     wanted = tuple(tangent is not None for tangent in tangents)
 
     def rule(cotangents: list[Tensor | None]) -> list[Tensor | None]:
         g = [None if each is None else Cotangent(each) for each in cotangents]
-        results = pull(op, attrs, operands, g if several else g[0], wanted, (False,) * len(wanted))
+        results = pull(op, attrs, operands, one_or_tuple(g), wanted, (False,) * len(wanted))
         return [None if result is None else result.applied() for result in results]
 
-    outputs = operands[-1] if several else operands[-1:]
+    outputs = as_tuple(operands[-1])
     inexact = any(y.dtype.kind in "fc" for y in outputs)
     likes = [y if y.dtype.kind in "fc" or not inexact else None for y in outputs]
     seeds = [None if tangent is None else Cotangent(tangent) for tangent in tangents]
-    results = [g and g.applied() for g in _transposed(op, rule, likes, seeds)]
-    return results if several else results[0]
+    return one_or_tuple([g and g.applied() for g in _transposed(op, rule, likes, seeds)])

@@ -10,15 +10,17 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..autodiff.arithmetic import Cotangent
 from ..autodiff.batching import map_leading, tiled
 from ..autodiff.forward import push_forward
 from ..autodiff.leaves import fresh_leaf, node_behind, released
 from ..autodiff.reverse import on_tape, sweep
-from ..autodiff.rules import Cotangent
 from ..core.dispatch import Op
-from ..core.graph import Scope, current_trace, current_watcher, enable_grad
+from ..core.grad_mode import enable_grad
+from ..core.graph import Scope, current_trace, current_watcher
 from ..core.kernels import Kernel
 from ..core.layout import Spec
+from ..core.op import as_tuple, one_or_tuple
 from ..core.plans import Plan
 from ..core.tensor import Tensor, contents
 from ..core.windows import GeneralPlan
@@ -28,20 +30,12 @@ from .recorded import Recorded, remember
 MOST_DERIVED = 32
 
 
-def _flat(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (tuple, list)) else [value]
-
-
-def _packed(values: Sequence[Any]) -> Any:
-    return values[0] if len(values) == 1 else tuple(values)
-
-
 class _CallPlan(GeneralPlan):
     """One for all graphs, so that the table of plans keeps none of them alive."""
 
     def run(self, arrays: Any, attrs: Any) -> Any:
         plan = attrs["graph"].plan(tuple([array.layout for array in arrays]))
-        return _packed(plan.run(arrays, None))
+        return one_or_tuple(plan.run(arrays, None))
 
 
 class _Call(Kernel):
@@ -91,17 +85,17 @@ def _mapped(graph: Recorded, batched: Any, inputs: Any) -> Any:
 
 
 def _vjp(g: Any, wanted: tuple[bool, ...], *operands: Any, graph: Recorded) -> list[Any]:
-    given = [each and (each.value, each.mask) for each in _flat(g)]
+    given = [each and (each.value, each.mask) for each in as_tuple(g)]
     results = _compiled(graph, _pulled, wanted, on_tape())(operands[:-1], given)
     return [each and Cotangent(*each) for each in results]
 
 
 def _jvp(tangents: Any, *operands: Any, graph: Recorded) -> Any:
-    return _packed(_compiled(graph, _pushed)(operands[:-1], tangents))
+    return one_or_tuple(_compiled(graph, _pushed)(operands[:-1], tangents))
 
 
 def _batch(batched: tuple[bool, ...], *inputs: Tensor, graph: Recorded) -> Any:
-    return _packed(_compiled(graph, _mapped, batched)(inputs))
+    return one_or_tuple(_compiled(graph, _mapped, batched)(inputs))
 
 
 def _shape(*specs: Spec, graph: Recorded) -> list[Spec]:
@@ -117,7 +111,7 @@ def call(graph: Recorded, inputs: Sequence[Tensor]) -> list[Tensor]:
         return list(map(released, graph.inline(inputs)))
     if not graph.outputs:
         return []
-    outputs = _flat(_CALL(*inputs, graph=graph))
+    outputs = list(as_tuple(_CALL(*inputs, graph=graph)))
     nodes = [contents(x)[1] for x in inputs]
     live = sum(1 << i for i, node in enumerate(nodes) if node and node.scope and node.scope.open)
     taped = sum(1 << i for i, node in enumerate(nodes) if node and node.taped)

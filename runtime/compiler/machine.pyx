@@ -12,9 +12,10 @@ from libc.stdint cimport int64_t
 
 from ..core.array cimport Array, empty
 from ..core.layout cimport Layout, make_layout
+from ..core.operators cimport Operation
 from ..core.plans cimport Plan, copied
 from ..core.step cimport THREADED_WORK, Step
-from ..core.tensor cimport Operation, Tensor, new_tensor
+from ..core.tensor cimport Tensor, new_tensor
 from ..core.threads cimport exception_for, interruption, now, parallel, park_exception
 
 from ..core.dtypes import uint8

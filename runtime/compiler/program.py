@@ -13,10 +13,11 @@ from ..autodiff.leaves import node_behind
 from ..autodiff.tape import backward
 from ..core.convert import as_tensor
 from ..core.devices import backend, checked_device
-from ..core.graph import is_grad_enabled, no_grad
+from ..core.grad_mode import is_grad_enabled, no_grad
 from ..core.layout import Spec, make_layout
 from ..core.sizes import Size, evaluate
 from ..core.tensor import Tensor, assign, contents, resolved, snapshot
+from ..plugin.registry import ops
 from . import drawing, listing
 from .arguments import fitted, flatten, leaf_names, parameters_of, static_key
 from .calls import call
@@ -223,7 +224,7 @@ class Program:
 
     def decompose(self, keep: Collection[str] = (), only: Collection[str] = ()) -> Program:
         """This program with composites expanded: all but those in `keep`, or those in `only`."""
-        keep, only = _op_names(keep), _op_names(only)
+        keep, only = _op_names(keep, self.graph), _op_names(only, self.graph)
         result, before = copy.copy(self), self.expands
         result.expands = lambda name: (
             before(name) or (name not in keep and (not only or name in only))
@@ -286,12 +287,22 @@ def _tape(handles: Iterable[Any]) -> Any:
     return is_grad_enabled(), [tape_state(x) for x in handles]
 
 
-def _op_names(given: Any) -> set[str]:
+def _op_names(given: Any, graph: Recorded) -> set[str]:
     """Names from a name, an op, or a collection of those."""
     listed = given if isinstance(given, Collection) and not isinstance(given, str) else [given]
     names = [x if isinstance(x, str) else getattr(x, "name", None) for x in listed]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"decompose: expected names of ops, got {given!r:.60}")
+    unknown = {name for name in listed if isinstance(name, str) and not hasattr(ops, name)}
+
+    def expands(name: str) -> bool:
+        unknown.discard(name)
+        return True
+
+    if unknown:  # a composite need not be registered
+        listing.lines(graph, expands)
+    if unknown:
+        raise ValueError(f"decompose: no op is named {min(unknown)!r}, in rt.ops or in the program")
     return set(map(str, names))
 
 

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..autodiff.leaves import node_behind
-from ..core.graph import Node, Scope, ancestors, is_grad_enabled
+from ..core.grad_mode import is_grad_enabled
+from ..core.graph import Node, Scope, ancestors
 from ..core.layout import Spec
 from ..core.sizes import Size, SizeTable
 from ..core.tensor import Tensor, alias, become_leaf, contents, placeholder, raw_grad, resolved

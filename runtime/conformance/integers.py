@@ -9,6 +9,7 @@ import numpy as np
 
 import runtime as rt
 
+from ..core.op import as_tuple
 from .checks import over
 from .comparing import Array, Skip, expect, expect_count
 from .samples import Sample
@@ -32,7 +33,7 @@ def _sign_samples(subject: Subject) -> Iterator[Sample]:
         (case, pointwise, dtypes)
         for case, pointwise in subject.cases
         for dtypes in subject.signatures
-        if all(dtype.kind in "biu" for dtype in (dtypes if isinstance(dtypes, tuple) else [dtypes]))
+        if all(dtype.kind in "biu" for dtype in as_tuple(dtypes))
     ]
     samples = [
         subject.sample(case, dtypes, True) for case, pointwise, dtypes in signatures if pointwise

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..core.dispatch import Op
-from ..core.graph import enable_grad
+from ..core.grad_mode import enable_grad
 from ..plugin.registry import SCRIPT
 from . import batching, closure, compiling, derivatives, devices, integers, special, values
 from .checks import Check

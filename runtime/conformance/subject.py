@@ -17,6 +17,7 @@ from ..core.dispatch import Op
 from ..core.dtypes import DType, as_dtype
 from ..core.graph import Scope
 from ..core.kernels import Function
+from ..core.op import as_tuple
 from ..core.tensor import placeholder
 from ..plugin.checks import Case, Checks, Interval
 from ..plugin.listing import dtypes_of
@@ -33,12 +34,8 @@ REFUSALS = (TypeError, ValueError, IndexError, ZeroDivisionError, NotImplemented
 Signature = tuple[DType, ...]
 
 
-def as_list(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, (tuple, list)) else [results]
-
-
 def as_arrays(results: Any) -> list[Array]:
-    return [np.asarray(result) for result in as_list(results)]
+    return [np.asarray(result) for result in as_tuple(results)]
 
 
 class Subject:
@@ -53,7 +50,7 @@ class Subject:
 
     def call(self, sample: Sample, operands: Sequence[Any] | None = None) -> list[Any]:
         operands = sample.tensors() if operands is None else operands
-        return as_list(self.op(*operands, **sample.case.attrs))
+        return list(as_tuple(self.op(*operands, **sample.case.attrs)))
 
     def run(self, sample: Sample) -> list[Array]:
         return as_arrays(self.call(sample))
@@ -132,7 +129,7 @@ class Subject:
             found = [as_dtype(name) for name in USUAL_DTYPES]
 
         def rank(signature: Any) -> list[tuple[int, int]]:
-            return sorted(("fciub".index(d.kind), -d.itemsize) for d in as_list(signature))
+            return sorted(("fciub".index(d.kind), -d.itemsize) for d in as_tuple(signature))
 
         return sorted(dict.fromkeys(found), key=rank)
 
@@ -299,7 +296,7 @@ class Subject:
             operands = sample.tensors(values[0].device)
             for position, value in zip(positions, values):
                 operands[position] = value
-            results = as_list((op or self.op)(*operands, **self.attrs(sample)))
+            results = as_tuple((op or self.op)(*operands, **self.attrs(sample)))
             return [y for y in results if y.dtype.kind in "fc"]
 
         return partial

@@ -11,6 +11,7 @@ import numpy as np
 import runtime as rt
 
 from ..core.dtypes import as_dtype
+from ..core.op import as_tuple
 from .checks import over
 from .comparing import (
     EPSILON,
@@ -27,7 +28,7 @@ from .comparing import (
 )
 from .derivatives import pullback
 from .samples import Sample, is_shape, noise
-from .subject import REFUSALS, Subject, as_arrays, as_list, kind_of
+from .subject import REFUSALS, Subject, as_arrays, kind_of
 
 LONG = 70_001  # enough for vector bodies, their tails, and several threads
 
@@ -214,7 +215,7 @@ def inplace(subject: Subject, sample: Sample) -> int:
 
     attrs, expected = subject.attrs(sample), subject.run(sample)
     count = expect_same(
-        "the value in place", expected, as_list(reusing(*sample.tensors(), **attrs))
+        "the value in place", expected, as_tuple(reusing(*sample.tensors(), **attrs))
     )
     if isinstance(sample.operands[0], np.ndarray):
         first, *rest = sample.tensors()
@@ -239,8 +240,8 @@ def decomposition(subject: Subject, sample: Sample) -> int:
     tensors = sample.tensors()
     if op.promote is not None and all(isinstance(x, rt.Tensor) for x in tensors):
         tensors = list(map(rt.astype, tensors, op.promote(*[x.dtype for x in tensors])))
-    expected = as_list(op.function(*tensors, **attrs))
-    count = expect_same("the value, against its function's,", expected, subject.run(sample), floor)
+    results = as_tuple(op.function(*tensors, **attrs))
+    count = expect_same("the value, against its function's,", results, subject.run(sample), floor)
     if op.rules is not None and kind_of(sample) == "f" and subject.has_derivative(sample):
         try:
             expected = as_arrays(pullback(subject, sample, op.function))

@@ -8,6 +8,7 @@ from libc.string cimport memcpy
 
 from . cimport dtypes
 from .dtypes cimport DType, as_dtype
+from .holders cimport Py_REFCNT
 from .layout cimport MAX_RANK, Layout, make_layout
 from .memory cimport allocate, release
 
@@ -15,9 +16,6 @@ import numpy as np
 
 from .devices import backend
 from .dtypes import ALL
-
-cdef extern from "Python.h":
-    Py_ssize_t Py_REFCNT(PyObject*)
 
 cdef extern from "numpy/arrayobject.h":
     PyTypeObject PyArray_Type

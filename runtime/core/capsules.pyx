@@ -6,6 +6,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 
 from .array cimport Array
+from .holders cimport has_one_holder
 from .layout cimport MAX_RANK, Layout, make_layout
 from .plans cimport copied
 from .tensor cimport Tensor
@@ -13,7 +14,6 @@ from .tensor cimport Tensor
 from .dtypes import ALL
 
 cdef extern from "Python.h" nogil:
-    Py_ssize_t Py_REFCNT(PyObject*)
     bint Py_IsInitialized()
 
 # DLTensor, with its DLDevice and DLDataType written out.
@@ -150,19 +150,9 @@ def share(Tensor tensor not None, bint may_move):
 
     If another value lies in that memory, the tensor moves to a copy, or the answer is False.
     """
-    if not tensor.array.shared and not is_only_value(<PyObject*>tensor.array):
+    if not tensor.array.shared and not has_one_holder(<PyObject*>tensor.array):
         if not may_move:
             return False
         tensor.array = copied(tensor.array)
     tensor.array.shared = True
     return True
-
-
-cdef bint is_only_value(PyObject* owner) except -1:
-    """Whether each link, from an array down to whatever owns its memory, has a single holder."""
-    while Py_REFCNT(owner) == 1:
-        base = getattr(<object>owner, "base", None)
-        if base is None:
-            return True
-        owner, base = <PyObject*>base, None
-    return False

@@ -1,8 +1,4 @@
-from typing import Any
-
 from .tensor import Tensor
-
-stack_nested: list[Any]
 
 def as_tensor(value: object) -> Tensor:
     """`value` itself if it is a tensor; else a new one, with NumPy's choice of dtype."""

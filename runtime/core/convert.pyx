@@ -5,6 +5,7 @@ cimport numpy as cnp
 from .array cimport from_numpy
 from .dtypes cimport as_dtype
 from .graph cimport SIZE, Node, current_trace, new_node
+from .operators cimport STACK, operators
 from .plans cimport copied
 from .tensor cimport Tensor, alias, constant, new_tensor, snapshot
 
@@ -13,9 +14,6 @@ import numpy as np
 from .sizes import Size
 
 cnp.import_array()
-
-# Set by the plugin that can stack tensors: it makes one tensor of nested lists that hold some.
-stack_nested = [None]
 
 
 cpdef Tensor as_tensor(object value):
@@ -29,7 +27,7 @@ cpdef Tensor as_tensor(object value):
 def from_data(value, dtype=None):
     """A copy of a number, an array or nested lists."""
     if isinstance(value, (list, tuple)) and holds_tensors(value, 0):
-        return stack_nested[0](value, dtype)
+        return operators[STACK](value, dtype)
     if cnp.PyArray_Check(value) and type(value) is not cnp.ndarray and isinstance(value, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; call .filled() first")
     if dtype is not None:

@@ -9,20 +9,19 @@ from .array cimport Array, from_scalar
 from .convert cimport as_operand
 from .dtypes cimport DType, as_dtype, widened
 from .graph cimport Node, Scope, State, current_trace, is_open, reads_input, thread_state
+from .holders cimport Py_REFCNT
 from .layout cimport Layout, Spec, make_layout, make_spec
-from .op cimport Record, name_error
+from .op cimport Record, as_tuple, one_or_tuple
 from .plans cimport Plan, find_plan, remember_plan
 from .recording cimport needed_values, record, record_traced
 from .tensor cimport Tensor, alias, constant, new_tensor, node_of
 
 from .devices import backend, common_device
+from .errors import MISUSES, blame_call, name_error
 from .kernels import Elementwise, View
 from .plans import ANY_ATTRS
 from .tensor import placeholder
 from .windows import GeneralPlan
-
-cdef extern from "Python.h":
-    Py_ssize_t Py_REFCNT(PyObject*)
 
 
 @cython.final
@@ -30,16 +29,14 @@ cdef class Op(Record):
     """An op. Call it with its operands by position and its attributes by keyword."""
 
     def __call__(self, *args, **attrs):
-        if self.defaults is not None and (attrs or self.defaults):
-            attrs = with_defaults(self, attrs)
-        return self.dispatch(args, attrs or None, False)
+        return self.dispatch(args, with_defaults(self, attrs), False)
 
     def reusing(self, *args, **attrs):
         """Call the op when the first operand is about to be dropped or given the result.
 
         If nothing else holds that operand's memory, the result may be written there.
         """
-        return self.dispatch(args, attrs or None, True)
+        return self.dispatch(args, with_defaults(self, attrs), True)
 
     cdef object call(self, tuple args, dict attrs):
         return self.dispatch(args, attrs, False)
@@ -124,7 +121,10 @@ cdef tuple saturated(tuple args):
     return tuple([(INFINITY if arg > 0 else -INFINITY) if type(arg) is int else arg for arg in args])
 
 
-cdef dict with_defaults(Op op, dict attrs):
+cdef inline dict with_defaults(Op op, dict attrs):
+    """All attributes of a call, or None if it has none."""
+    if op.defaults is None or not (attrs or op.defaults):
+        return attrs or None
     cdef dict merged = op.defaults | attrs
     if len(merged) != len(op.defaults):
         unknown = ", ".join(sorted(set(attrs) - set(op.defaults)))
@@ -133,6 +133,7 @@ cdef dict with_defaults(Op op, dict attrs):
 
 
 cdef tuple operands(Op op, tuple args):
+    """The arguments as tensors and Python scalars."""
     # A result must not look into a NumPy array that its owner may edit later.
     cdef bint borrow = op.function is None and not isinstance(op.kernel, View)
     try:
@@ -163,17 +164,16 @@ cdef object with_casts(Op op, tuple args, dict attrs, tuple dtypes):
         return op.dispatch(args, attrs, False)
     half = [dtype for dtype in dtypes if dtype.is_half][0]
     specs = infer(op, tuple([(<Tensor>arg).resolved().spec() for arg in args]), attrs)
-    results = op.dispatch(tuple([cast(arg, widened(arg.dtype)) for arg in args]), attrs, False)
-    results = results if type(results) is tuple else (results,)
+    results = as_tuple(op.dispatch(tuple([cast(arg, widened(arg.dtype)) for arg in args]), attrs, False))
     if specs is None:
         wanted = [half if result.dtype is widened(half) else result.dtype for result in results]
     else:
         wanted = [spec.dtype for spec in specs]
-    results = tuple([cast(result, dtype) for result, dtype in zip(results, wanted)])
-    return results[0] if len(results) == 1 else results
+    return one_or_tuple([cast(result, dtype) for result, dtype in zip(results, wanted)])
 
 
 cdef object infer(Op op, tuple specs, dict attrs):
+    """The specs of the outputs: by the op's rule, or by tracing a composite's function."""
     cdef Scope scope = current_trace()
     cdef Spec spec
     if scope is not None:
@@ -184,7 +184,7 @@ cdef object infer(Op op, tuple specs, dict attrs):
         with Scope() as scope:
             results = op.function(*[placeholder(spec, scope) for spec in specs], **(attrs or {}))
             return tuple([(<Tensor>tensor).spec() for tensor in as_tuple(results)])
-    except (TypeError, ValueError, IndexError) as error:
+    except MISUSES as error:
         name_error(error, op.name)
         raise
     finally:
@@ -193,21 +193,17 @@ cdef object infer(Op op, tuple specs, dict attrs):
             scope.sizes.op = ""
 
 
-cdef inline tuple as_tuple(object results):
-    return tuple(results) if isinstance(results, (tuple, list)) else (results,)
-
-
 @cython.final
 cdef class ExpansionPlan(Plan):
     """A composite that has a rule of its own: its function only computes the value."""
 
     cpdef object run(self, tuple arrays, dict attrs):
-        results = (<Op>self.op).function(*[new_tensor(array, None) for array in arrays], **(attrs or {}))
-        values = tuple([(<Tensor>result).array for result in as_tuple(results)])
-        return values[0] if len(values) == 1 else values
+        results = call_function(self.op, tuple([new_tensor(array, None) for array in arrays]), attrs)
+        return one_or_tuple([(<Tensor>result).array for result in as_tuple(results)])
 
 
 cdef Plan make_plan(Op op, tuple layouts, dict attrs):
+    """A Python scalar stands in `layouts` as its type. If casts must come first, the plan cannot run."""
     cdef Plan plan
     weak = tuple([type(layout) is not Layout for layout in layouts])
     given = tuple([layout.dtype if type(layout) is Layout else as_dtype(layout) for layout in layouts])
@@ -225,7 +221,7 @@ cdef Plan make_plan(Op op, tuple layouts, dict attrs):
             layouts = tuple([make_layout(d, ()) if w else x for x, d, w in zip(layouts, dtypes, weak)])
             plan = plan_kernel(op, layouts, dtypes, attrs, device)
             plan.runnable = True
-    except (TypeError, ValueError, IndexError) as error:
+    except MISUSES as error:
         name_error(error, op.name)
         raise
     plan.dtypes, plan.needs_casts = dtypes, needs_casts
@@ -241,6 +237,7 @@ cdef Plan plan_kernel(Op op, tuple layouts, tuple dtypes, dict attrs, str device
 
 
 cdef object trace(Op op, tuple args, dict attrs):
+    """Add a node for the op without running it."""
     cdef Tensor tensor
     cdef list given = [], weak = []
     args = tuple([(<Tensor>arg).resolved() if type(arg) is Tensor else arg for arg in args])
@@ -269,7 +266,7 @@ cdef object trace(Op op, tuple args, dict attrs):
     if len(dtypes) != len(args) or must_widen(op, dtypes):
         return with_casts(op, args, attrs, dtypes)
     if op.function is not None:
-        results = as_tuple(op.function(*args, **(attrs or {})))
+        results = as_tuple(call_function(op, args, attrs))
         specs = tuple([(<Tensor>result).spec() for result in results])
         return record_traced(op, args, attrs, specs, tuple([node_of(result) for result in results]))
     specs = infer(op, tuple([(<Tensor>arg).spec() for arg in args]), attrs)
@@ -281,9 +278,18 @@ cdef object trace(Op op, tuple args, dict attrs):
     return record_traced(op, args, attrs, specs, None)
 
 
+cdef object call_function(Op op, tuple args, dict attrs):
+    try:
+        return op.function(*args, **(attrs or {}))
+    except MISUSES as error:
+        if op.checks is not None:  # an op that the runtime made for itself is no news to the user
+            blame_call(error, op, attrs)
+        raise
+
+
 cdef object expand(Op op, tuple args, dict attrs):
     """Run a composite's function. For `rt.trace`, the results are labelled with the op."""
-    results = op.function(*args, **(attrs or {}))
+    results = call_function(op, args, attrs)
     scope = current_trace()
     if scope is None or not scope.keeps_composites:
         return results

@@ -1,11 +1,9 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from enum import IntEnum
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from .array import Array
 from .layout import Spec
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 class NodeKind(IntEnum):
     SOURCE = 0
@@ -48,24 +46,9 @@ class Node(Spec):
     @property
     def taped(self) -> bool: ...
 
-class _Mode:
+class deriving:
     def __enter__(self) -> None: ...
     def __exit__(self, *error: object) -> None: ...
-
-class deriving(_Mode): ...
-
-class no_grad(_Mode):
-    """Pauses the tape on this thread, as a context manager or a decorator."""
-
-    def __call__(self, function: _Function) -> _Function: ...
-
-class enable_grad(_Mode):
-    """Resumes the tape inside `no_grad`."""
-
-    def __call__(self, function: _Function) -> _Function: ...
-
-def is_grad_enabled() -> bool:
-    """Whether ops on this thread are recorded on the tape."""
 
 def current_scope() -> Scope: ...
 def current_trace() -> Any: ...

@@ -15,12 +15,9 @@ from . cimport dtypes
 from .dtypes cimport DType
 from .layout cimport Spec
 
-import functools
-import inspect
-
 cdef extern from * nogil:
     """
-    static _Thread_local void *state_storage[4];
+    static _Thread_local void *state_storage[4]; /* room for a State; Cython has no thread-local */
     """
     void* state_storage[4]
 
@@ -275,13 +272,6 @@ cpdef list ancestors(roots, int64_t oldest=0, bint live_only=False):
     return found
 
 
-def is_grad_enabled():
-    """Whether ops on this thread are recorded on the tape."""
-    if thread_state().trace != NULL:
-        (<object>thread_state().trace).uses_tape = True
-    return not thread_state().no_grad
-
-
 def set_recording(bint no_grad, bint deriving):
     """Set this thread's two flags that new nodes take over; return their former values."""
     cdef State* state = thread_state()
@@ -300,53 +290,3 @@ cdef class deriving:
 
     def __exit__(self, *error):
         thread_state().deriving = self.former
-
-
-class _GradMode:
-    def __new__(cls, function=None):
-        mode = object.__new__(cls)
-        mode.former = {}  # a stack per thread
-        return mode if function is None else mode(function)
-
-    def __enter__(self):
-        former = set_recording(self.pauses, thread_state().deriving)
-        self.former.setdefault(<size_t>thread_state(), []).append(former)
-
-    def __exit__(self, *error):
-        cdef list stack = self.former[<size_t>thread_state()]
-        set_recording(*stack.pop())
-        if not stack:
-            del self.former[<size_t>thread_state()]
-
-    def __call__(self, function):
-        def wrapped(*args, **kwargs):
-            with self:
-                return function(*args, **kwargs)
-
-        def stepped(*args, **kwargs):
-            generator = function(*args, **kwargs)
-            resume, received = generator.send, None
-            while True:
-                try:
-                    with self:
-                        item = resume(received)
-                except StopIteration as end:
-                    return end.value
-                try:
-                    resume, received = generator.send, (yield item)
-                except BaseException as error:
-                    resume, received = generator.throw, error
-
-        return functools.wraps(function)(stepped if inspect.isgeneratorfunction(function) else wrapped)
-
-
-class no_grad(_GradMode):
-    """Pauses the tape on this thread, as a context manager or a decorator. Transforms are unaffected."""
-
-    pauses = True
-
-
-class enable_grad(_GradMode):
-    """Resumes the tape inside `no_grad`."""
-
-    pauses = False

@@ -1,4 +1,4 @@
-from .tensor cimport Operation
+from .operators cimport Operation
 
 
 cdef class Record(Operation):
@@ -19,7 +19,7 @@ cdef class Record(Operation):
     cdef readonly bint differentiable
     cdef public str plugin
     cdef tuple reads
-    cdef dict signatures
+    cdef dict promotions
     cdef dict __dict__
 
     cpdef tuple input_dtypes(self, tuple given, tuple weak=*)
@@ -27,4 +27,5 @@ cdef class Record(Operation):
     cdef unsigned long long reads_for(self, Py_ssize_t position) except? 1
 
 
-cdef int name_error(BaseException error, str name) except -1
+cpdef tuple as_tuple(object results)
+cpdef object one_or_tuple(object results)

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .dtypes import DType
@@ -29,3 +29,6 @@ class Record:
     def input_dtypes(
         self, given: tuple[DType, ...], weak: tuple[bool, ...] | None = None
     ) -> tuple[DType, ...]: ...
+
+def as_tuple(results: Any) -> tuple[Any, ...]: ...
+def one_or_tuple(results: Sequence[Any]) -> Any: ...

@@ -2,12 +2,13 @@
 
 from .dtypes cimport DType, promote_types, promote_weak
 from .layout cimport Spec, make_spec
-from .tensor cimport Operation
+from .operators cimport Operation
 
 import inspect
 
 from .kernels import Elementwise
-from .sizes import broadcast_shapes
+from .shapes import broadcast_shapes
+from .signatures import signature_of
 
 # Called before an op refuses a dtype, since a plugin that is not loaded yet may have the kernel.
 kernel_finders = []
@@ -25,11 +26,19 @@ cdef class Record(Operation):
         self.kernel, self.function, self.shape_rule = kernel, function, shape
         self.promote, self.otherwise, self.rules, self.checks = promote, otherwise, rules, checks
         self.arithmetic, self.arity, self.defaults, self.dtypes = arithmetic, arity, defaults, dtypes
-        self.devices, self.differentiable, self.signatures = devices or {}, differentiable, {}
+        self.devices, self.differentiable, self.promotions = devices or {}, differentiable, {}
         vars(self).update(__name__=name, __qualname__=name, __doc__=doc, __module__=module)
 
     def __repr__(self):
         return f"<{self.kind} op {self.name}>"
+
+    @property
+    def __signature__(self):
+        return signature_of(self)
+
+    def __get__(self, instance, owner):
+        # Like a built-in function, an op does not bind. But with this, `help` shows it as a function.
+        return self
 
     @property
     def label(self):
@@ -42,12 +51,12 @@ cdef class Record(Operation):
     def use_kernel(self, kernel, tuple dtypes):
         """Change to a kernel that takes more dtypes."""
         self.kernel, self.dtypes = kernel, dtypes
-        self.signatures.clear()
+        self.promotions.clear()
 
     cpdef tuple input_dtypes(self, tuple given, tuple weak=None):
         """What the inputs are cast to. `weak` marks Python scalars, which adapt to the tensors."""
         key = (given, weak)
-        dtypes = self.signatures.get(key)
+        dtypes = self.promotions.get(key)
         if dtypes is not None:
             return dtypes
         if self.arity is not None and len(given) != self.arity:
@@ -60,7 +69,7 @@ cdef class Record(Operation):
         else:
             dtypes = kernel_dtypes(self, dtypes)
         if len(given) <= 8:
-            self.signatures[key] = dtypes
+            self.promotions[key] = dtypes
         return dtypes
 
     cdef object infer(self, tuple specs, dict attrs):
@@ -76,7 +85,7 @@ cdef class Record(Operation):
         except TypeError:
             check_call(self.shape_rule, specs, attrs or {})
             raise
-        result = tuple(result) if isinstance(result, (tuple, list)) else (result,)
+        result = as_tuple(result)
         if not result or not all([isinstance(spec, Spec) for spec in result]):
             raise TypeError(f"the shape rule of {self.label} must return Specs, and returned {result!r:.80}")
         return result
@@ -117,6 +126,7 @@ cdef tuple kernel_dtypes(Record op, tuple dtypes, bint search=True):
 
 
 cdef tuple adapted(tuple dtypes, tuple weak):
+    """`dtypes`, with the common one in place of each Python scalar's."""
     cdef DType common = None, dtype
     for dtype, is_weak in zip(dtypes, weak):
         if not is_weak:
@@ -127,8 +137,11 @@ cdef tuple adapted(tuple dtypes, tuple weak):
     return tuple([common if is_weak else dtype for dtype, is_weak in zip(dtypes, weak)])
 
 
-cdef int name_error(BaseException error, str name) except -1:
-    """Begin an error's message with the op's name, if it does not yet."""
-    if len(error.args) == 1 and isinstance(error.args[0], str) and not error.args[0].startswith(f"{name}:"):
-        error.args = (f"{name}: {error.args[0]}",)
-    return 0
+cpdef tuple as_tuple(object results):
+    """An op returns its one output as it is, and several in a tuple or list. This gives a tuple."""
+    return tuple(results) if isinstance(results, (tuple, list)) else (results,)
+
+
+cpdef object one_or_tuple(object results):
+    """The inverse of `as_tuple`."""
+    return results[0] if len(results) == 1 else tuple(results)

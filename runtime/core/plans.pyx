@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 cimport numpy as cnp
 
 from .array cimport Array, empty, from_numpy
+from .holders cimport Py_REFCNT
 from .layout cimport Layout, make_layout, nest
 from .loop cimport Loop
 from .step cimport THREADED_WORK, Step
@@ -271,10 +272,6 @@ cdef class FunctionPlan(Plan):
             raise
         owned = [adopt(results.pop()) for _ in range(len(results))]
         return owned[0] if len(owned) == 1 else tuple(reversed(owned))
-
-
-cdef extern from "Python.h":
-    Py_ssize_t Py_REFCNT(PyObject*)
 
 
 cdef object copies_if_alike(object results, list layouts):

@@ -9,11 +9,12 @@ from .graph cimport (
     APPLY, PICK, SOURCE, Node, is_live, is_open, new_node, reads_input, reads_output, thread_state,
 )
 from .layout cimport Layout, Spec
-from .op cimport Record, name_error
+from .op cimport Record
 from .plans cimport array_of, copied
 from .tensor cimport Tensor, new_tensor
 
 from .devices import common_device
+from .errors import name_error
 from .kernels import Transfer
 
 cdef extern from "Python.h":

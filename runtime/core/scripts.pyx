@@ -10,13 +10,15 @@ from libc.string cimport memcmp, memcpy
 
 from .dtypes cimport DType
 from .graph cimport ALIAS, APPLY, PICK, SOURCE, Node, Scope, ancestors, is_live, thread_state
+from .operators cimport Operation
 from .plans cimport copied
-from .tensor cimport Operation, Tensor, constant, new_tensor, node_of, stop_gradient
+from .tensor cimport Tensor, constant, new_tensor, node_of, stop_gradient
 
 import functools
 import math
 from types import MethodType
 
+from .errors import MISUSES, blame_call
 from .kernels import Elementwise
 from .tensor import placeholder
 
@@ -260,7 +262,11 @@ cdef class replayed:
         return f"<function {self.__name__}>"
 
     def __call__(self, *args, **kwargs):
-        return self.call(args, kwargs, False)
+        try:
+            return self.call(args, kwargs, False)
+        except MISUSES as error:
+            blame_call(error, self, kwargs)
+            raise
 
     def reusing(self, *args):
         """For a function whose last op is called with `Op.reusing` on its first tensor."""

@@ -18,11 +18,6 @@ cdef class Tensor:
     cdef Array data(self, str use)
 
 
-cdef class Operation:
-    cdef object call(self, tuple args, dict attrs)
-    cdef object call_reusing(self, tuple args, dict attrs)
-
-
 cdef inline Tensor new_tensor(Array array, Node node):
     cdef Tensor tensor = Tensor.__new__(Tensor)
     tensor.array, tensor.node = array, node

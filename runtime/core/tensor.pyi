@@ -12,7 +12,6 @@ from .layout import Spec
 from .sizes import Size
 
 _Operand: TypeAlias = Tensor | complex | Size | NDArray[Any] | np.generic | Sequence[Any]
-OPERATORS: list[str]
 
 class Tensor(Attached):
     """An n-dimensional array that behaves as a value. Make one with `rt.asarray`."""

@@ -11,12 +11,18 @@ from .graph cimport (
     ALIAS, SOURCE, STOP, Node, Scope, current_scope, is_live, is_open, new_node, thread_state,
 )
 from .layout cimport Spec
+from .operators cimport (
+    ABS, ADD, AND, ASTYPE, FLOORDIV, GETITEM, INVERT, LSHIFT, LT, MATMUL, MOD, MUL, NEG, OR, POS, POW,
+    RSHIFT, SETITEM, SUB, TRUEDIV, XOR, Operation, call_operator, operators,
+)
 
 import math
 
 import numpy as np
 
-from .sizes import Size, require, same_shape
+from .operators import OPERATORS
+from .shapes import same_shape
+from .sizes import Size, require
 
 cdef extern from "Python.h":
     """
@@ -30,16 +36,6 @@ cdef extern from "Python.h":
     PyObject* type_dict(PyTypeObject*)
     bint is_temporary(PyObject*)
 
-cdef enum:
-    ADD, SUB, MUL, TRUEDIV, FLOORDIV, MOD, POW, MATMUL, AND, OR, XOR, LSHIFT, RSHIFT
-    NEG, POS, ABS, INVERT, GETITEM, SETITEM, ASTYPE, LT, LE, EQ, NE, GT, GE  # comparisons in CPython's order
-
-OPERATORS = [
-    f"__{name}__"
-    for name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift "
-    "neg pos abs invert getitem setitem astype lt le eq ne gt ge".split()
-]
-cdef list operators = [None] * len(OPERATORS)
 cdef tuple OPERANDS = (Tensor, float, int, complex, Size, np.ndarray, np.generic, list, tuple)
 
 
@@ -66,19 +62,8 @@ def as_method(op):
     return method
 
 
-cdef class Operation:
-    """What an operator can call without a detour through Python."""
-
-    cdef object call(self, tuple args, dict attrs):
-        raise NotImplementedError
-
-    cdef object call_reusing(self, tuple args, dict attrs):
-        raise NotImplementedError
-
-
 cdef object operate(int slot, tuple args):
-    function = operators[slot]
-    result = (<Operation>function).call(args, None) if isinstance(function, Operation) else function(*args)
+    result = call_operator(slot, args, False)
     # Among traced Python scalars, operators give Python scalars, as they do outside a trace.
     if (<Tensor>result).array is None and all([is_weak(arg) for arg in args]):
         (<Tensor>result).node.weak = True
@@ -98,14 +83,11 @@ cdef inline object binary(int slot, object left, object right):
 
 
 cdef object update(int slot, Tensor tensor, object other):
+    """`tensor += other` and its like. As in NumPy, the target keeps its shape and dtype."""
     if is_weak(tensor) or not isinstance(other, OPERANDS):
         return binary(slot, tensor, other)
-    cdef Tensor target = assignable(tensor), result
-    function = operators[slot]
-    if isinstance(function, Operation):
-        result = (<Operation>function).call_reusing((target, other), None)
-    else:
-        result = function(target, other)
+    cdef Tensor target = assignable(tensor)
+    cdef Tensor result = call_operator(slot, (target, other), True)
     cdef Spec old = target.spec(), new = result.spec()
     if new.dtype.category > old.dtype.category or (new.dtype.kind, old.dtype.kind) == ("i", "u"):
         raise TypeError(
@@ -124,6 +106,7 @@ cdef object update(int slot, Tensor tensor, object other):
 @cython.final
 @cython.no_gc
 @cython.freelist(64)
+@cython.c_api_binop_methods(True)  # as in C, `__add__` also serves when the tensor is on the right
 cdef class Tensor:
     """An n-dimensional array that behaves as a value. Make one with `rt.asarray`."""
 
@@ -221,6 +204,7 @@ cdef class Tensor:
         return self
 
     def _outlive(self, Node node):
+        """Stay a leaf after the scope in which this became one has closed."""
         if self.node is node and (node.trace is None or node.trace.open):
             become_leaf(self, current_scope())
 
@@ -335,128 +319,86 @@ cdef class Tensor:
     def __invert__(self):
         return operate(INVERT, (self,))
 
-    def __add__(self, other):
-        return binary(ADD, self, other)
-
-    def __radd__(self, other):
-        return binary(ADD, other, self)
+    def __add__(x, y):
+        return binary(ADD, x, y)
 
     def __iadd__(self, other):
         return update(ADD, self, other)
 
-    def __sub__(self, other):
-        return binary(SUB, self, other)
-
-    def __rsub__(self, other):
-        return binary(SUB, other, self)
+    def __sub__(x, y):
+        return binary(SUB, x, y)
 
     def __isub__(self, other):
         return update(SUB, self, other)
 
-    def __mul__(self, other):
-        return binary(MUL, self, other)
-
-    def __rmul__(self, other):
-        return binary(MUL, other, self)
+    def __mul__(x, y):
+        return binary(MUL, x, y)
 
     def __imul__(self, other):
         return update(MUL, self, other)
 
-    def __truediv__(self, other):
-        return binary(TRUEDIV, self, other)
-
-    def __rtruediv__(self, other):
-        return binary(TRUEDIV, other, self)
+    def __truediv__(x, y):
+        return binary(TRUEDIV, x, y)
 
     def __itruediv__(self, other):
         return update(TRUEDIV, self, other)
 
-    def __floordiv__(self, other):
-        return binary(FLOORDIV, self, other)
-
-    def __rfloordiv__(self, other):
-        return binary(FLOORDIV, other, self)
+    def __floordiv__(x, y):
+        return binary(FLOORDIV, x, y)
 
     def __ifloordiv__(self, other):
         return update(FLOORDIV, self, other)
 
-    def __mod__(self, other):
-        return binary(MOD, self, other)
-
-    def __rmod__(self, other):
-        return binary(MOD, other, self)
+    def __mod__(x, y):
+        return binary(MOD, x, y)
 
     def __imod__(self, other):
         return update(MOD, self, other)
 
-    def __divmod__(self, other):
-        return (self // other, self % other) if isinstance(other, OPERANDS) else NotImplemented
-
-    def __rdivmod__(self, other):
-        return (other // self, other % self) if isinstance(other, OPERANDS) else NotImplemented
+    def __divmod__(x, y):
+        return (x // y, x % y) if isinstance(x, OPERANDS) and isinstance(y, OPERANDS) else NotImplemented
 
     def __round__(self, decimals=None):
         return round(only_element(self, "round()")) if decimals is None else self.round(decimals)
 
-    def __pow__(self, other):
-        return binary(POW, self, other)
-
-    def __rpow__(self, other):
-        return binary(POW, other, self)
+    def __pow__(x, y, modulus):
+        return binary(POW, x, y) if modulus is None else NotImplemented
 
     def __ipow__(self, other):
         return update(POW, self, other)
 
-    def __matmul__(self, other):
-        return binary(MATMUL, self, other)
-
-    def __rmatmul__(self, other):
-        return binary(MATMUL, other, self)
+    def __matmul__(x, y):
+        return binary(MATMUL, x, y)
 
     def __imatmul__(self, other):
         return update(MATMUL, self, other)
 
-    def __and__(self, other):
-        return binary(AND, self, other)
-
-    def __rand__(self, other):
-        return binary(AND, other, self)
+    def __and__(x, y):
+        return binary(AND, x, y)
 
     def __iand__(self, other):
         return update(AND, self, other)
 
-    def __or__(self, other):
-        return binary(OR, self, other)
-
-    def __ror__(self, other):
-        return binary(OR, other, self)
+    def __or__(x, y):
+        return binary(OR, x, y)
 
     def __ior__(self, other):
         return update(OR, self, other)
 
-    def __xor__(self, other):
-        return binary(XOR, self, other)
-
-    def __rxor__(self, other):
-        return binary(XOR, other, self)
+    def __xor__(x, y):
+        return binary(XOR, x, y)
 
     def __ixor__(self, other):
         return update(XOR, self, other)
 
-    def __lshift__(self, other):
-        return binary(LSHIFT, self, other)
-
-    def __rlshift__(self, other):
-        return binary(LSHIFT, other, self)
+    def __lshift__(x, y):
+        return binary(LSHIFT, x, y)
 
     def __ilshift__(self, other):
         return update(LSHIFT, self, other)
 
-    def __rshift__(self, other):
-        return binary(RSHIFT, self, other)
-
-    def __rrshift__(self, other):
-        return binary(RSHIFT, other, self)
+    def __rshift__(x, y):
+        return binary(RSHIFT, x, y)
 
     def __irshift__(self, other):
         return update(RSHIFT, self, other)
@@ -514,10 +456,12 @@ def from_contents(Array array, Node node):
 
 
 def resolved(Tensor tensor):
+    """The handle, or its stand-in if it was captured by the trace that is recording."""
     return tensor.resolved()
 
 
 def raw_grad(Tensor tensor):
+    """`.grad`, without telling a trace that it was read."""
     return tensor.gradient
 
 

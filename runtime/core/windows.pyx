@@ -15,9 +15,10 @@ from . cimport dtypes
 from .array cimport Array, from_scalar
 from .graph cimport thread_state
 from .layout cimport MAX_RANK, Layout, make_layout
+from .operators cimport Operation
 from .plans cimport Plan, copied
 from .step cimport Step
-from .tensor cimport Operation, Tensor, new_tensor
+from .tensor cimport Tensor, new_tensor
 
 import operator
 

@@ -11,6 +11,7 @@ from typing import Any
 from ..core.dtypes import DType, float64, int64, uint64
 from ..core.kernels import Cast
 from ..core.loop import Loop
+from ..core.op import as_tuple
 from .launches import Function, fingerprint, words_of
 
 C_TYPES = {
@@ -51,7 +52,7 @@ def _expressions(op: Any, loop: Loop) -> tuple[str, ...]:
     found = loop.expression or op.devices.get("cuda") or widest.expression
     if found is None:
         raise no_kernel(op, "its scalar expression in C")
-    texts = tuple(found) if isinstance(found, (tuple, list)) else (found,)
+    texts = as_tuple(found)
     if len(texts) != len(loop.outputs) or not all(isinstance(text, str) for text in texts):
         raise TypeError(
             f"{op.label}: `cuda` must be a scalar expression in C for each of its "

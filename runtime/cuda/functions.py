@@ -8,6 +8,7 @@ from typing import Any
 from ..core.array import Array
 from ..core.layout import Layout, Spec
 from ..core.loop import blame_kernel
+from ..core.op import as_tuple, one_or_tuple
 from ..core.plans import Plan, copied
 from .driver import connect
 from .machine import is_private
@@ -28,13 +29,13 @@ class FunctionPlan(Plan):
         try:
             with self.gpu.default_stream:
                 results = self.function(*operands, **(attrs or {}))
-            results = list(results) if isinstance(results, (tuple, list)) else [results]
+            results = list(as_tuple(results))
             owned = [self.adopt(results) for _ in range(len(results))][::-1]
             self.check(owned)
         except Exception as error:
             blame_kernel(error, self.label)
             raise
-        return owned[0] if len(owned) == 1 else tuple(owned)
+        return one_or_tuple(owned)
 
     def adopt(self, results: list[Any]) -> Array:
         """The last result as a value: copied if the function, or an input, can reach its memory."""

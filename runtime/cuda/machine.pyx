@@ -12,7 +12,9 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy
 
 from ..core.array cimport Array
+from ..core.holders cimport has_one_holder
 from ..core.layout cimport Layout
+from ..core.op cimport one_or_tuple
 from ..core.plans cimport Plan
 from ..core.threads cimport exception_for, now
 
@@ -21,9 +23,6 @@ import functools
 import itertools
 
 from .launches import THREADS
-
-cdef extern from "Python.h":
-    Py_ssize_t Py_REFCNT(PyObject*)
 
 cdef enum:
     MOST_WORDS = 4093  # CUDA's limit on a kernel's arguments, less the two words before these
@@ -44,13 +43,7 @@ cpdef Array empty(gpu, Layout layout):
 
 def is_private(list holder):
     """Whether nobody else can reach the last CuPy array of `holder`, or the one it is a view of."""
-    cdef PyObject* link = <PyObject*>holder[-1]
-    while Py_REFCNT(link) == 1:
-        base = (<object>link).base
-        if base is None:
-            return True
-        link, base = <PyObject*>base, None
-    return False
+    return has_one_holder(<PyObject*>holder[-1])
 
 
 @cython.final
@@ -230,8 +223,7 @@ cdef class EagerPlan(Plan):
         self.executable, self.update = executable, update
 
     cpdef object run(self, tuple arrays, dict attrs):
-        cdef tuple results = self.executable.execute(arrays, None)
-        return results[0] if len(results) == 1 else results
+        return one_or_tuple(self.executable.execute(arrays, None))
 
     cdef object run_reusing(self, tuple arrays, dict attrs):
         if self.update is None or arrays[0] in arrays[1:]:

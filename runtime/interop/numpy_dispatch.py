@@ -124,14 +124,6 @@ def _function_for(function: Function) -> Function | None:
 
 @functools.lru_cache(1024)
 def _signature(function: Function) -> inspect.Signature | None:
-    if isinstance(function, rt.plugin.Op) and function.function is not None:
-        return inspect.signature(function.function)
-    if isinstance(function, rt.plugin.Op):  # it takes operands by position, and few attributes
-        operands = [f"x{i}" for i in range(function.arity or 1)]
-        parameters = [
-            inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in operands
-        ]
-        return inspect.Signature(parameters)
     with contextlib.suppress(ValueError):  # older NumPy has none for functions written in C
         return inspect.signature(function)
     return None

@@ -3,7 +3,7 @@
 Built-in ops are written against these same names.
 """
 
-from ..core.convert import as_tensor, from_data, shared_with, stack_nested, unshared
+from ..core.convert import as_tensor, from_data, shared_with, unshared
 from ..core.devices import checked_device, common_device
 from ..core.dispatch import Op
 from ..core.dtypes import (
@@ -35,15 +35,8 @@ from ..core.kernels import (
 from ..core.layout import MAX_DIMENSIONS, Spec, broadcast_strides, contiguous_strides
 from ..core.loop import INSTRUCTION_SET, INSTRUCTION_SETS, NativeLibrary
 from ..core.scripts import replayed
-from ..core.sizes import (
-    Size,
-    broadcast_shapes,
-    common_size,
-    derive,
-    is_known,
-    require,
-    same_shape,
-)
+from ..core.shapes import broadcast_shapes, common_size, is_known, same_shape
+from ..core.sizes import Size, derive, require
 from ..core.tensor import Tensor, assign, snapshot, tensor_method
 from ..core.windows import basic_index, read_window, write_window
 from .checks import Case
@@ -63,6 +56,6 @@ __all__ = [
     "contiguous_strides", "custom", "derive", "elementwise", "from_data", "has_value", "hookimpl",
     "is_known", "linear", "load_plugins", "ops_in", "promote_types", "promote_weak",
     "public_composite", "read_window", "register", "replayed", "require", "same_shape",
-    "shared_with", "snapshot", "stack_nested", "tensor_method", "unshared", "widened",
+    "shared_with", "snapshot", "tensor_method", "unshared", "widened",
     "write_window",
 ]  # fmt: skip

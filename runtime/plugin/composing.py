@@ -44,6 +44,12 @@ def public_composite(*operands: str, **checks: Unpack[CheckOptions]) -> Callable
                     return op(*given, **attrs)
             return function(*args, **kwargs)
 
+        inputs = [signature.parameters[name] for name in operands]
+        attrs = [x for x in signature.parameters.values() if x.name not in operands]
+        cast(Any, expansion).__signature__ = inspect.Signature(
+            [x.replace(kind=x.POSITIONAL_ONLY) for x in inputs]
+            + [x.replace(kind=max(x.kind, x.KEYWORD_ONLY)) for x in attrs]
+        )
         op = composite(function.__name__, expansion, doc=function.__doc__, **checks)
         cast(Any, public).op = op
         return public

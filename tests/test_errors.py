@@ -1,0 +1,73 @@
+"""An error names what the user called, and an op says how it is called."""
+
+import inspect
+import pydoc
+
+import numpy as np
+import pytest
+from numpy.exceptions import AxisError
+
+import runtime as rt
+from runtime.plugin import composite, elementwise
+
+X = rt.ones((2, 3))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "start"),
+    [
+        (lambda: rt.nanmax(X, axis=5), AxisError, "nanmax: axis 5 is out"),
+        (lambda: rt.ptp(rt.ones(0)), ValueError, "ptp: "),
+        (lambda: rt.sum("a"), TypeError, "sum: cannot make a tensor"),
+        (lambda: X.sum(axis=5), AxisError, "sum: axis 5"),
+        (lambda: rt.isclose(X, X.T), ValueError, "isclose: "),
+        (lambda: rt.jit(rt.nn.mish)(X * 1j), TypeError, "mish: "),
+        (lambda: rt.value_and_grad(rt.sin)(X), TypeError, "value_and_grad: "),
+        (lambda: rt.hessian(rt.sum, 1)(X), TypeError, "hessian: argnums"),
+    ],
+)
+def test_an_error_begins_with_what_was_called(mistake, error, start):
+    with pytest.raises(error, match=f"^{start}"):
+        mistake()
+
+
+def test_only_the_outermost_and_the_innermost_op_are_named():
+    inner = composite("inner", lambda x: x + x.T)
+    outer = composite("outer", lambda x: inner(x))
+    with pytest.raises(ValueError, match=r"^outer: add: the shapes"):
+        outer(X)
+
+
+def test_another_librarys_keyword_is_answered_with_ours():
+    with pytest.raises(TypeError, match=r"write axis= for dim= and keepdims= for keepdim=$"):
+        X.mean(dim=0, keepdim=True)
+    with pytest.raises(TypeError, match=r"write axes= for dims=$"):
+        rt.permute_dims(X, dims=(1, 0))
+    with pytest.raises(TypeError, match=r"keyword argument 'dim'$"):
+        rt.ravel(X, dim=0)
+
+
+def test_an_op_has_a_signature():
+    ramp = elementwise("ramp", lambda t, knee: t, [lambda t, out, knee: 1], attrs={"knee": 0.5})
+    assert str(inspect.signature(ramp)) == "(t, /, *, knee=0.5)"
+    assert str(inspect.signature(rt.add)) == "(x, y, /)"
+    assert str(inspect.signature(rt.ops.sum)) == "(x, axes, keepdims)"
+    assert str(inspect.signature(rt.ops.mean)).startswith("(x, /, *, axis=None")
+    assert all(inspect.signature(op).parameters for op in rt.ops)
+    assert "add(x, y, /)\n    x + y." in pydoc.render_doc(rt.add, renderer=pydoc.plaintext)
+    assert ramp.reusing(rt.ones(2)).tolist() == [1, 1]
+
+
+def test_an_op_in_a_class_does_not_bind():
+    class Layer:
+        activation = rt.tanh
+
+    assert Layer().activation(0.5).item() == pytest.approx(np.tanh(0.5))
+
+
+def test_decompose_refuses_a_name_that_no_op_has():
+    twice = composite("twice", lambda x: 2 * x)
+    program = rt.trace(composite("wrapper", lambda x: twice(x)), rt.Spec((3,)))
+    assert "twice(" in str(program.decompose(keep=["twice", "softmax"]))
+    with pytest.raises(ValueError, match="no op is named 'sofmax'"):
+        program.decompose(only="sofmax")
