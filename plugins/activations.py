@@ -18,9 +18,9 @@ from runtime.plugin import (
     Tensor,
     composite,
     elementwise,
+    fused,
     hookimpl,
     ops_in,
-    replayed,
 )
 
 from .logistic import sigmoid, softplus
@@ -167,7 +167,7 @@ def _activation(
     """Make a composite of a function of one tensor. `reference` is for the default arguments."""
     return lambda function: composite(
         function.__name__,
-        replayed(in_full_precision(function)),
+        fused(in_full_precision(function)),
         dtypes=FLOATS,
         domain=(-4, 4),
         reference=reference,

@@ -22,10 +22,22 @@ subtract = elementwise(
     doc="x - y.",
 )
 negative = elementwise(
-    "negative", [_native.negative, np.negative], [-1], promote=signed, arithmetic="neg", doc="-x."
+    "negative",
+    _native.negative + NativeLibrary("runtime_plugins.native.complexes").negative,
+    [-1],
+    promote=signed,
+    arithmetic="neg",
+    reference=np.negative,
+    doc="-x.",
 )
 positive = elementwise(
-    "positive", np.positive, [1], promote=signed, arithmetic="copy", cuda="x", doc="+x."
+    "positive",
+    _native.positive + _native.complex_positive,
+    [1],
+    promote=signed,
+    arithmetic="copy",
+    reference=np.positive,
+    doc="+x.",
 )
 multiply = elementwise(
     "multiply",

@@ -15,9 +15,9 @@ from runtime.plugin import (
     as_tensor,
     composite,
     elementwise,
+    fused,
     hookimpl,
     ops_in,
-    replayed,
     tensor_method,
 )
 
@@ -70,7 +70,7 @@ def _isclose(
 
 
 isclose = composite(
-    "isclose", replayed(_isclose), reference=np.isclose, cases=[Case((9,), (9,), atol=1.0)]
+    "isclose", fused(_isclose), reference=np.isclose, cases=[Case((9,), (9,), atol=1.0)]
 )
 
 tensor_method("__eq__", equal)

@@ -91,9 +91,19 @@ def imag(x: Any, /) -> Tensor:
     return _imag(x) if x.dtype.kind == "c" else rt.zeros_like(x)
 
 
+_real_angle = elementwise(
+    "real_angle",
+    NativeLibrary("runtime_plugins.native.trigonometric").real_angle,
+    [0],
+    reference=np.angle,
+    doc="atan2(0, x): pi where the sign bit is set, and 0 elsewhere.",
+)
+
+
 def _angle(x: Any, /, *, deg: bool = False) -> Tensor:
     """The argument of x, from -pi to pi, or in degrees. Its slope at 0 is 0."""
-    radians = rt.atan2(imag(x), real(x))
+    x = as_tensor(x)
+    radians = _real_angle(x) if x.dtype.kind == "f" else rt.atan2(imag(x), real(x))
     return rt.rad2deg(radians) if deg else radians
 
 

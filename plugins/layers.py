@@ -13,6 +13,7 @@ from runtime.plugin import (
     Tensor,
     as_tensor,
     composite,
+    fused,
     hookimpl,
     ops_in,
     public_composite,
@@ -56,7 +57,7 @@ def _gated(x: Tensor, dim: int) -> Tensor:
     return value * sigmoid(gate)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     reference=lambda x: np.split(x, 2, -1)[0] / (1 + np.exp(-np.split(x, 2, -1)[1])),
@@ -67,7 +68,7 @@ def glu(input: Any, dim: int = -1) -> Tensor:
     return _gated(input, dim)
 
 
-@replayed
+@fused
 @public_composite(
     "x", "y", reference=lambda x, y: x / (1 + np.exp(-x)) * y, cases=[Case((2, 3), (2, 3))]
 )

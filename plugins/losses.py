@@ -15,6 +15,7 @@ from runtime.plugin import (
     Tensor,
     as_tensor,
     elementwise,
+    fused,
     hookimpl,
     is_known,
     ops_in,
@@ -83,14 +84,14 @@ def _times_log(weight: Tensor, logarithm: Tensor) -> Tensor:
     return weight * rt.where((weight == 0) & rt.isinf(logarithm), 0, logarithm)
 
 
-@replayed
+@fused
 @public_composite("input", "target", reference=lambda x, y: np.mean((x - y) ** 2), cases=_PAIR)
 def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """The squared error."""
     return _loss("mse_loss", lambda x, y: rt.square(x - y), input, target, reduction)
 
 
-@replayed
+@fused
 @public_composite("input", "target", reference=lambda x, y: np.mean(abs(x - y)), cases=_PAIR)
 def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """The absolute error."""
@@ -102,7 +103,7 @@ def _huber(error: Tensor, delta: Any) -> Tensor:
     return rt.where(size <= delta, 0.5 * rt.square(error), delta * (size - 0.5 * delta))
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "target",
@@ -115,7 +116,7 @@ def huber_loss(input: Any, target: Any, reduction: Reduction = "mean", delta: An
     return _loss("huber_loss", lambda x, y: _huber(x - y, delta), input, target, reduction)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "target",
@@ -135,7 +136,7 @@ def smooth_l1_loss(
     return _loss("smooth_l1_loss", losses, input, target, reduction)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "target",
@@ -156,7 +157,7 @@ def binary_cross_entropy(
     return _loss(name, losses, input, target, reduction)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "target",
@@ -182,7 +183,7 @@ def binary_cross_entropy_with_logits(
     return _loss(name, losses, input, target, reduction)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "target",
@@ -296,7 +297,7 @@ def _cross_entropy_reference(x: Any, y: Any) -> Any:
     return -np.sum(shares * from_scipy("log_softmax")(x, 1)) / len(x)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "target",

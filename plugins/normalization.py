@@ -14,11 +14,11 @@ from runtime.plugin import (
     Tensor,
     as_tensor,
     assign,
+    fused,
     has_value,
     hookimpl,
     ops_in,
     public_composite,
-    replayed,
     require,
 )
 
@@ -85,7 +85,7 @@ def _reference(x: Any, axes: Ints, eps: float = 1e-5) -> Any:
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "weight",
@@ -100,7 +100,7 @@ def layer_norm(
     return _over_last_axes(input, "layer_norm", normalized_shape, weight, bias, eps)
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "weight",
@@ -126,7 +126,7 @@ def _over_groups(x: Tensor, groups: Any, weight: Any, bias: Any, eps: Any) -> Te
     return _affine(y, _per_channel(name, weight, x), _per_channel(name, bias, x))
 
 
-@replayed
+@fused
 @public_composite(
     "input",
     "weight",

@@ -18,9 +18,9 @@ from runtime.plugin import (
     common_dtype,
     composite,
     elementwise,
+    fused,
     hookimpl,
     ops_in,
-    replayed,
     tensor_method,
 )
 
@@ -187,7 +187,7 @@ def _nan_to_num(x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = 
 
 
 nan_to_num = composite(
-    "nan_to_num", replayed(_nan_to_num), reference=np.nan_to_num, cases=[Case((5,))]
+    "nan_to_num", fused(_nan_to_num), reference=np.nan_to_num, cases=[Case((5,))]
 )
 
 tensor_method("__abs__", abs)

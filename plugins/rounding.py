@@ -20,6 +20,7 @@ from runtime.plugin import (
     composite,
     custom,
     elementwise,
+    fused,
     hookimpl,
     ops_in,
     tensor_method,
@@ -53,7 +54,7 @@ trunc = _to_whole("trunc", np.trunc, "x rounded towards 0.")
 rint = _to_whole("round", np.rint, "The nearest whole number; of two, the even one.")
 frac = composite(
     "frac",
-    lambda x: x - trunc(x),
+    fused(lambda x: x - trunc(x)),
     reference=lambda x: x - np.trunc(x).astype(x.dtype),
     cases=[Case((5,))],
     doc="x - trunc(x), which has the sign of x.",

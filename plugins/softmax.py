@@ -19,6 +19,7 @@ from runtime.plugin import (
     composite,
     custom,
     elementwise,
+    fused,
     hookimpl,
     ops_in,
     public_composite,
@@ -157,14 +158,14 @@ def _normalized(x: Tensor, name: str, op: Op, axis: Axes) -> Tensor:
 _CASES = [Case((2, 3), axis=1), Case((3, 2, 4), axis=(0, 2)), Case((4,))]
 
 
-@replayed
+@fused
 @public_composite("x", reference=from_scipy("softmax"), cases=_CASES)
 def softmax(x: Any, /, axis: Axes = None) -> Tensor:
     """exp(x) / sum(exp(x)) over `axis`, by default over all."""
     return _normalized(x, "softmax", _shares, axis)
 
 
-@replayed
+@fused
 @public_composite("x", reference=from_scipy("log_softmax"), cases=_CASES)
 def log_softmax(x: Any, /, axis: Axes = None) -> Tensor:
     """The logarithm of `softmax`, which neither underflows nor rounds a tiny result to 0."""
@@ -194,7 +195,7 @@ def _weighted_log_sum(a: Tensor, b: Tensor, axes: Ints) -> Tensor:
     return rt.stack([largest + logarithm, rt.sign(total)])
 
 
-@replayed
+@fused
 @public_composite(
     "a",
     "b",

@@ -16,6 +16,7 @@ from runtime.plugin import (
     Tensor,
     as_tensor,
     derive,
+    fused,
     hookimpl,
     ops_in,
     public_composite,
@@ -66,7 +67,7 @@ def _spread(name: str, x: Any, axis: Axes, correction: Any, ddof: Any, keepdims:
 _SPREADS = [Case((5,)), Case((2, 3, 4), axis=(0, 2), correction=1, keepdims=True)]
 
 
-@replayed
+@fused
 @public_composite("x", reference=np.var, cases=_SPREADS)
 def var(
     x: Any, /, axis: Axes = None, *, correction: Any = 0, keepdims: bool = False, ddof: Any = None
@@ -75,7 +76,7 @@ def var(
     return _spread("var", x, axis, correction, ddof, keepdims)
 
 
-@replayed
+@fused
 @public_composite("x", reference=np.std, cases=_SPREADS)
 def std(
     x: Any, /, axis: Axes = None, *, correction: Any = 0, keepdims: bool = False, ddof: Any = None
@@ -109,13 +110,13 @@ def average(x: Any, /, axis: Axes = None, weights: Any = None, *, keepdims: bool
     return ((x * weights).sum(axes, keepdims=keepdims) / total).astype(dtype, copy=False)
 
 
-@replayed
+@fused
 def nansum(x: Any, /, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """`sum`, leaving out NaNs."""
     return rt.sum(rt.where(rt.isnan(x), False, x), axis, dtype, keepdims=keepdims)
 
 
-@replayed
+@fused
 @in_full_precision
 def nanmean(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`mean`, leaving out NaNs."""
@@ -132,13 +133,13 @@ def _ignoring_nans(extreme: Any, loser: float, x: Any, axis: Axes, keepdims: boo
     return rt.where(missing.all(axis, keepdims=keepdims), math.nan, result)
 
 
-@replayed
+@fused
 def nanmax(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`max`, leaving out NaNs unless there is nothing else."""
     return _ignoring_nans(rt.max, -math.inf, x, axis, keepdims)
 
 
-@replayed
+@fused
 def nanmin(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`min`, leaving out NaNs unless there is nothing else."""
     return _ignoring_nans(rt.min, math.inf, x, axis, keepdims)
@@ -184,7 +185,7 @@ def median(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return _quantiles("median", x, 0.5, axis, keepdims)
 
 
-@replayed
+@fused
 @in_full_precision
 def trapezoid(y: Any, /, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
     """The integral of `y` along `axis` by the trapezoid rule, at the points `x` or `dx` apart."""

@@ -263,3 +263,33 @@ def test_a_mask_passes_through_the_parts_of_a_complex_number():
 def test_complex_special_cases(function, z, want):
     got, want = complex(function(rt.asarray(z))), complex(want)
     assert repr(got) == repr(want)
+
+
+@pytest.mark.parametrize("identity", [rt.positive, rt.floor, rt.round, rt.real, rt.conj])
+def test_an_identity_copies_only_memory_that_others_may_write(identity):
+    data = np.arange(100)
+    x = rt.asarray(data)
+    y, of_shared = identity(x), identity(rt.from_dlpack(data))
+    assert np.shares_memory(np.asarray(x), np.asarray(y))
+    y += 1
+    assert x.tolist() == list(range(100)) and y.tolist() == list(range(1, 101))
+    data[:] = 0
+    assert identity in (rt.real, rt.conj) or of_shared.tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("shape", [(1, 1_500_000), (300, 5000), (5000, 3)])
+@pytest.mark.parametrize("position", [0, 4097, -1, None])
+def test_any_and_all_find_a_single_element(shape, position):
+    mask = np.zeros(shape, bool)
+    if position is not None:
+        mask.flat[position] = True
+    for data in (mask, mask.T, mask[:, ::-1]):
+        for axis in (None, 0, 1):
+            x = rt.from_dlpack(data)
+            np.testing.assert_array_equal(rt.any(x, axis), data.any(axis))
+            np.testing.assert_array_equal(rt.all(~x, axis), ~data.any(axis))
+
+
+def test_the_angle_of_a_real_number():
+    x = np.array([0.0, -0.0, 2, -2, np.inf, -np.inf, np.nan])
+    np.testing.assert_array_equal(rt.angle(x), np.angle(x))

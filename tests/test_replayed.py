@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import runtime as rt
-from runtime.plugin import replayed
+from runtime.core.tensor import contents
+from runtime.plugin import fused, replayed
 
 
 def test_python_runs_twice_for_each_kind_of_call():
@@ -70,3 +71,45 @@ def test_an_elementwise_script_keeps_its_bits_once_it_is_fused(name, dtype):
     np.testing.assert_array_equal(last, first)
     assert np.array_equal(np.signbit(last[first == 0]), np.signbit(first[first == 0]))
     np.testing.assert_array_equal(slope(x), first_slope)
+
+
+LARGE = np.random.default_rng(0).normal(size=(2, 1100, 1000))
+
+
+def softmax_and_its_vjp(x, g):
+    shares = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    return shares, shares * (g - (g * shares).sum(1, keepdims=True))
+
+
+def test_a_fused_function_is_one_op_on_large_operands():
+    f = fused(lambda x: rt.exp(x) / rt.exp(x).sum(1, keepdims=True))
+    for data, name in [(LARGE, "jit"), (LARGE[:, :9], "divide")]:
+        x, g = rt.asarray(data[0], requires_grad=True), rt.asarray(data[1])
+        y = f(x)
+        assert contents(y)[1].op.name == name
+        y.backward(g)
+        for got, want in zip((y.detach(), x.grad), softmax_and_its_vjp(*data)):
+            np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-15)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, replayed, fused])
+def test_a_fused_function_gives_the_same_bits_at_every_call(wrap):
+    f = wrap(lambda x, y: rt.nn.huber_loss(x, y) * 2)
+    x, y = rt.asarray(LARGE.astype("float32"))
+    found = {f(x, y).item() for _ in range(4)} | {rt.value_and_grad(f)(x, y)[0].item()}
+    size = abs(LARGE[0] - LARGE[1])
+    assert len(found) == 1
+    assert found.pop() == pytest.approx(np.where(size < 1, size**2, 2 * size - 1).mean(), rel=1e-6)
+
+
+def test_a_fused_function_takes_part_in_every_transform():
+    x, t = rt.asarray(LARGE)
+    f, slope = rt.nn.elu, np.where(LARGE[0] > 0, 1, np.exp(LARGE[0]))
+    curvature = np.where(LARGE[0] > 0, 0, slope)
+    first = rt.grad(lambda x: f(x).sum())
+    np.testing.assert_allclose(rt.jvp(f, (x,), (t,))[1], slope * LARGE[1])
+    np.testing.assert_allclose(rt.grad(lambda x: first(x).sum())(x), curvature)
+    np.testing.assert_allclose(rt.jet(f, (x,), ([t, None],))[1][1], curvature * LARGE[1] ** 2)
+    np.testing.assert_allclose(rt.vmap(first)(x[None])[0], slope)
+    with pytest.raises(ValueError, match="huber_loss: delta must be positive"):
+        rt.nn.huber_loss(x, t, delta=-1.0)

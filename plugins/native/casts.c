@@ -41,7 +41,7 @@ typedef struct { double real, imag; } complex128;
     each(int64_t, "l", INTEGER, 1, __VA_ARGS__) each(uint64_t, "L", INTEGER, 0, __VA_ARGS__)  \
     each(float16, "e", FLOAT16, 1, __VA_ARGS__) each(bfloat16, "E", BFLOAT16, 1, __VA_ARGS__) \
     each(float, "f", FLOAT, 2, __VA_ARGS__) each(double, "d", FLOAT, 2, __VA_ARGS__)          \
-    each(complex64, "F", COMPLEX, 0, __VA_ARGS__) each(complex128, "D", COMPLEX, 0, __VA_ARGS__)
+    each(complex64, "F", COMPLEX, 1, __VA_ARGS__) each(complex128, "D", COMPLEX, 1, __VA_ARGS__)
 
 /* A macro cannot expand inside itself, so the inner list is put off until PAIRS scans again. */
 #define NOTHING()

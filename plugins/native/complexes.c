@@ -1,30 +1,36 @@
-/* Between complex numbers and their parts. These change the dtype, so they use the ABI directly. */
+/* Complex numbers as pairs of reals, which the macros of loops.h cannot express. */
 #include <runtime/loops.h>
 
-#define AT(T, operand) ((T *)(data[operand] + i * strides[operand]))
-#define LOOPS(T)                                                       \
-    static int imag_##T(RT_LOOP_PARAMETERS) {                          \
-        for (int64_t i = 0; i < count; i++) *AT(T, 1) = AT(T, 0)[1];   \
-        return RT_OK;                                                  \
-    }                                                                  \
-    static int from_parts_##T(RT_LOOP_PARAMETERS) {                    \
-        for (int64_t i = 0; i < count; i++) {                          \
-            AT(T, 2)[0] = *AT(T, 0);                                   \
-            AT(T, 2)[1] = *AT(T, 1);                                   \
-        }                                                              \
-        return RT_OK;                                                  \
-    }
+/* A loop whose inputs x and y have `parts` reals each, and whose output has `out_parts`. The strides
+ * are constants in most inlined copies of the run, which is what lets those vectorise. */
+#define LOOP(name, T, arity, parts, out_parts, real, imag)                                       \
+    RT_INLINE int name##_run(char **data, int64_t count, int64_t by_x, int64_t by_y, int64_t by) { \
+        char *xs = data[0], *ys = data[arity - 1], *outs = data[arity];                          \
+        RT_INDEPENDENT for (int64_t i = 0; i < count; i++) {                                     \
+            __attribute__((unused)) const T *x = (T *)(xs + i * by_x), *y = (T *)(ys + i * by_y); \
+            const T first = real, second = imag;                                                 \
+            ((T *)(outs + i * by))[0] = first;                                                   \
+            if (out_parts == 2) ((T *)(outs + i * by))[1] = second;                              \
+        }                                                                                        \
+        return RT_OK;                                                                            \
+    }                                                                                            \
+    RT_INLINE int name(RT_LOOP_PARAMETERS) {                                                     \
+        const int64_t in = parts * sizeof(T), out = out_parts * sizeof(T);                       \
+        const int64_t by_x = strides[0], by_y = strides[arity - 1], by = strides[arity];         \
+        if (by == out && by_x == in && by_y == in) return name##_run(data, count, in, in, out);  \
+        if (by == out && by_x == in && by_y == 0) return name##_run(data, count, in, 0, out);    \
+        if (by == out && by_x == 0 && by_y == in) return name##_run(data, count, 0, in, out);    \
+        return name##_run(data, count, by_x, by_y, by);                                          \
+    }                                                                                            \
+    RT_VARIANTS(name)
 
-LOOPS(float)
-LOOPS(double)
+#define OP(name, narrow, wide, ...)                                                \
+    LOOP(name##_float, float, __VA_ARGS__) LOOP(name##_double, double, __VA_ARGS__) \
+    static const rt_kernel name##_table[] = {                                      \
+        {sizeof(rt_kernel), narrow, RT_LOOPS(name##_float, RT_AVX512), NULL},      \
+        {sizeof(rt_kernel), wide, RT_LOOPS(name##_double, RT_AVX512), NULL}};      \
+    RT_EXPORT(name, name##_table)
 
-static const rt_kernel imag[] = {
-    {sizeof(rt_kernel), "F->f", {imag_float}, NULL},
-    {sizeof(rt_kernel), "D->d", {imag_double}, NULL},
-};
-static const rt_kernel from_parts[] = {
-    {sizeof(rt_kernel), "ff->F", {from_parts_float}, NULL},
-    {sizeof(rt_kernel), "dd->D", {from_parts_double}, NULL},
-};
-RT_EXPORT(imag, imag)
-RT_EXPORT(from_parts, from_parts)
+OP(imag, "F->f", "D->d", 1, 2, 1, x[1], 0)
+OP(from_parts, "ff->F", "dd->D", 2, 1, 2, x[0], y[0])
+OP(negative, "F->F", "D->D", 1, 2, 2, -x[0], -x[1])

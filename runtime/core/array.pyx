@@ -151,6 +151,10 @@ cpdef Array from_scalar(object value, DType dtype):
         (<double*>array.data)[0] = value
     elif dtype.code == dtypes.FLOAT32:
         (<float*>array.data)[0] = <double>value
+    elif dtype.code == dtypes.COMPLEX128:
+        (<double*>array.data)[0], (<double*>array.data)[1] = value.real, value.imag
+    elif dtype.code == dtypes.COMPLEX64:
+        (<float*>array.data)[0], (<float*>array.data)[1] = <double>value.real, <double>value.imag
     elif dtype.category <= dtypes.INTEGER:
         store_integer(array.data, value, dtype)
     elif dtype.code == dtypes.BFLOAT16:

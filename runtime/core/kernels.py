@@ -18,7 +18,16 @@ from .devices import backend
 from .dtypes import DType, bfloat16, casts_safely, float16, float32
 from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_layout, nest
 from .loop import Loop, PythonLoop
-from .plans import CASTS, AssemblyPlan, FunctionPlan, Plan, StepPlan, ViewPlan, copy_step
+from .plans import (
+    CASTS,
+    AssemblyPlan,
+    FunctionPlan,
+    IdentityPlan,
+    Plan,
+    StepPlan,
+    ViewPlan,
+    copy_step,
+)
 from .reduction import Reduction
 from .routines import LinesPlan, RoutinePlan
 from .step import Step, merge_axes
@@ -109,6 +118,8 @@ class Elementwise(Kernel):
         dtypes = [x.dtype for x in (*inputs, *results)]
         signature = op.input_dtypes(tuple(dtypes[: len(inputs)]))
         _, loop = self.select(signature, attrs)
+        if loop.expression == "x" and dtypes[0] is dtypes[-1] and len(inputs) == 1:
+            return IdentityPlan()
         before, after, slots = [], [], []
         for slot, wanted in enumerate(loop.inputs):
             for dtype in (signature[slot], wanted):

@@ -203,6 +203,14 @@ cdef class ViewPlan(Plan):
 
 
 @cython.final
+cdef class IdentityPlan(Plan):
+    """The input itself, unless others may write to its memory."""
+
+    cpdef object run(self, tuple arrays, dict attrs):
+        return copied(arrays[0]) if (<Array>arrays[0]).shared else arrays[0]
+
+
+@cython.final
 cdef class AssemblyPlan(Plan):
     """Each input is written to its window of the output, by a step over (input, window).
 

@@ -20,6 +20,7 @@ from .threads cimport interruption, parallel
 
 cdef enum:
     RUN = 4096
+    BOOL_RUN = 1 << 19  # nothing rounds, and the loop may stop at the first element that decides
     SHORTEST_RUN = 20
     TILE_BYTES = 8192
     IN_SEQUENCE = 16
@@ -62,7 +63,7 @@ cdef class Reduction(Step):
         )
         self.width = 1 if self.by_runs else max(1, min(across.count, TILE_BYTES // self.itemsize))
         if self.by_runs:
-            self.height = RUN
+            self.height = BOOL_RUN if identity.layout.dtype.kind == "b" and along.source == 1 else RUN
         elif self.width >= 128:
             self.height = 1
         else:
@@ -70,7 +71,8 @@ cdef class Reduction(Step):
         self.tiles = ceiling(along.count, self.height) * volume(self.reduced + 1, self.reduced_count - 1)
         self.single_runs = self.by_runs and self.tiles == 1 and along.source == self.itemsize
         self.groups = ceiling(across.count, self.width) * volume(self.kept + 1, self.kept_count - 1)
-        self.tile_bytes = ceiling(min(self.height, max(along.count, 1)) * self.width * self.itemsize, 64) * 64
+        cdef int64_t buffered = min(self.height, RUN, max(along.count, 1)) * self.width
+        self.tile_bytes = ceiling(buffered * self.itemsize, 64) * 64
         # One buffer for packing, and one per level of the tree.
         self.workspace = self.tile_bytes * (2 + int(self.tiles // IN_SEQUENCE).bit_length() + 1)
         self.work = (

@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
 from .dtypes cimport DType
-from .graph cimport ALIAS, APPLY, PICK, SOURCE, Node, Scope, ancestors, is_live, thread_state
+from .graph cimport ALIAS, APPLY, PICK, SOURCE, Node, Scope, ancestors, current_scope, is_live, thread_state
 from .operators cimport Operation
 from .plans cimport copied
 from .tensor cimport Tensor, constant, new_tensor, node_of, stop_gradient
@@ -28,6 +28,7 @@ cdef enum:
     LARGEST_CONSTANT = 16384  # bytes
     CALL_WORK = 1000  # in elements, which take about a tenth of a nanosecond each
     COMPILING_WORK = 10_000_000
+    LARGE = 1 << 20  # elements of an operand, from which on a few passes take as long as compiling
 
 cdef object compile = None
 
@@ -135,15 +136,17 @@ cdef class Script:
     """The ops that a function applied. Slots number its tensors, and then the result of each line.
 
     Elementwise ops give the same bits in one fused pass. So once they have cost as much as compiling
-    would, the calls that nothing differentiates go to a compiled program.
+    would, the calls that nothing differentiates go to a compiled program. Sums and derivatives may
+    round differently there, so a script that is `always` compiled is so from the first call on.
     """
 
     cdef list lines  # (node, the slots that it reads, those of them that no later line reads)
     cdef list outputs
     cdef object container, constants
     cdef bytes key
-    cdef object fused
+    cdef object compiled
     cdef int64_t work, spent
+    cdef bint always
 
     def __init__(self, list inputs, list roots, container):
         cdef Node node
@@ -162,18 +165,23 @@ cdef class Script:
             self.work = sum([CALL_WORK + math.prod(node.shape) for node in calls])
 
     cdef object apply(self, list tensors, bint consumes):
-        # The compiler may reassociate what a derivative rule emits.
-        if not self.work or compile is None or thread_state().watcher != NULL or thread_state().deriving:
+        if not self.is_worth_compiling(tensors):
             return self.run(tensors, consumes)
+        if self.compiled is None:
+            self.compiled = compile(self.traced)
+        return self.compiled(*tensors)
+
+    cdef inline bint is_worth_compiling(self, list tensors) except -1:
+        # The compiler may reassociate what a derivative rule emits.
+        if compile is None or thread_state().watcher != NULL or thread_state().deriving:
+            return False
+        if self.always or not self.work:
+            return self.always
         for tensor in tensors:
             if is_live((<Tensor>tensor).node):
-                return self.run(tensors, consumes)
-        if self.fused is None:
-            self.spent += self.work
-            if self.spent < COMPILING_WORK:
-                return self.run(tensors, consumes)
-            self.fused = compile(self.traced)
-        return self.fused(*tensors)
+                return False
+        self.spent = min(self.spent + self.work, COMPILING_WORK)
+        return self.spent == COMPILING_WORK
 
     def traced(self, *tensors):
         return self.run(list(tensors), False)
@@ -236,6 +244,19 @@ cdef inline Tensor fresh(Tensor tensor):
     return new_tensor(tensor.array, tensor.node)
 
 
+cdef bint any_large(object operands) except -1:
+    for x in operands:
+        if type(x) is Tensor and x.size >= LARGE and x.device == "cpu":
+            return True
+    return False
+
+
+class Rehearsal(Scope):
+    """The call on placeholders that a script is made from."""
+
+    calls_compiled = False
+
+
 @cython.final
 cdef class replayed:
     """For a function whose choice of ops follows from its tensors' specs and its other arguments.
@@ -246,10 +267,11 @@ cdef class replayed:
 
     cdef object function
     cdef dict scripts  # by digest; True for a call that came once, and False for one that has no script
+    cdef bint fuses
     cdef dict __dict__
 
-    def __init__(self, function):
-        self.function, self.scripts = function, {}
+    def __init__(self, function, bint fuses=False):
+        self.function, self.scripts, self.fuses = function, {}, fuses
         functools.update_wrapper(self, function)
 
     def __get__(self, instance, owner):
@@ -276,32 +298,50 @@ cdef class replayed:
         cdef list tensors = []
         cdef Key key
         if thread_state().trace != NULL or not spell_call(&key, tensors, args, kwargs):
+            if self.fuses and type(scope := current_scope()) is Rehearsal:
+                (<object>scope).calls_compiled |= any_large((*args, *kwargs.values()))
             return PyObject_Call(self.function, args, kwargs)
         cdef object name = digest(&key)
         script = self.scripts.get(name)
-        if script is True:
-            script = self.scripts[name] = self.script_for(&key, args, kwargs)
+        if script is True or (script is None and self.fuses and any_large(tensors)):
+            script = self.script_for(&key, args, kwargs, self.fuses and any_large(tensors))
+            self.remember(name, script)
         if type(script) is Script and (<Script>script).is_for(&key):
             return (<Script>script).apply(tensors, consumes)
         result = PyObject_Call(self.function, args, kwargs)
         if script is None and (tensors or type(result) is not Tensor or result.size <= LARGEST_CONSTANT):
-            if len(self.scripts) >= MOST_ENTRIES:
-                self.scripts.clear()
-            self.scripts[name] = True
+            self.remember(name, True)
         return result
 
-    cdef object script_for(self, Key* key, tuple args, dict kwargs):
+    cdef int remember(self, object name, object script) except -1:
+        if len(self.scripts) >= MOST_ENTRIES and name not in self.scripts:
+            self.scripts.clear()
+        self.scripts[name] = script
+        return 0
+
+    cdef object script_for(self, Key* key, tuple args, dict kwargs, bint compiled):
         cdef list inputs = []
         constants = constants_in((args, kwargs))
-        with Scope() as scope:
+        with Rehearsal() as scope:
             args, kwargs = with_placeholders((args, kwargs), scope, inputs)
             try:
                 result = self.function(*args, **kwargs)
             except TypeError:  # it needs the data, for a size or as a Python number
                 return False
+        if scope.calls_compiled and not compiled:  # its ops would not give that function's bits
+            return False
         single = type(result) is Tensor
         roots = [node_of(tensor) for tensor in ([result] if single else result)]
         container = None if single else getattr(type(result), "_make", type(result))
         cdef Script script = Script(inputs, roots, container)
         script.key, script.constants = (<char*>key.words)[:key.length * sizeof(uint64_t)], constants
+        script.always = compiled
         return script if script.is_small() else False
+
+
+def fused(function):
+    """`replayed`, for a function that makes several passes over its operands.
+
+    On large ones it runs as a compiled program, as do its derivatives.
+    """
+    return replayed(function, True)

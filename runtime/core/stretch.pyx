@@ -13,7 +13,7 @@ from libc.stdint cimport int64_t
 from .abi cimport rt_loop
 from .loop cimport Loop
 from .packing cimport Axis, copy_tile
-from .step cimport Step, merge_axes
+from .step cimport THREADED_WORK, Step, merge_axes
 from .threads cimport parallel, thread_count
 
 import math
@@ -91,7 +91,7 @@ cdef class Stretch(Step):
             if i < operands:
                 self.slots[i].row, self.slots[i].column = row_axis[i + 1], column_axis[i + 1]
         cdef int64_t repeats = self.store_leading(axes)
-        self.choose_piece(scalars is None)
+        self.choose_piece(scalars is None, repeats)
         self.choose_modes(scalars)
         self.store_instructions(instructions)
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
@@ -152,7 +152,17 @@ cdef class Stretch(Step):
                 cost += 4
         return cost * widest // 4
 
-    cdef int choose_piece(self, bint alone) except -1:
+    cdef int64_t shared_equally(self, int64_t length) except -1:
+        """Where there would be few pieces, a shorter length that gives each thread as much work."""
+        cdef int64_t size = self.rows * self.columns, work = size * self.cost(), pieces = 2
+        if work < THREADED_WORK or size > 8 * length:
+            return length
+        while pieces * length < size or (2 * pieces * PART_WORK <= work and size >= 512 * pieces):
+            pieces *= 2
+        cdef int64_t unit = self.columns if self.columns * pieces <= size else 64
+        return min(length, ceiling(size, pieces * unit) * unit)
+
+    cdef int choose_piece(self, bint alone, int64_t repeats) except -1:
         cdef bint transposed = False, strided = False, varying = False
         cdef int64_t buffered = 0, in_rows = 0, length
         cdef Slot* slot
@@ -175,6 +185,7 @@ cdef class Stretch(Step):
             length = LONG_PIECE // 2
         else:
             length = max(256, min(4096, L1_BYTES // max(buffered, 1))) // 128 * 128
+        length = self.shared_equally(length) if repeats == 1 else length
         self.by_rows = transposed and self.rows >= 8 and self.columns > LONG_ROW
         if self.by_rows:
             self.width = min(self.columns, length, BAND_WIDTH)
@@ -227,7 +238,7 @@ cdef class Stretch(Step):
         return self.run_pieces(data, workspace, 0, self.pieces)
 
     cdef int run_threaded(self, char** data) noexcept nogil:
-        cdef int64_t parts = max(1, min(self.work // PART_WORK, 64 + self.work // 50_000_000))
+        cdef int64_t parts = min(ceiling(self.work, PART_WORK), 64 + self.work // 50_000_000)
         if parts > thread_count():
             parts = ceiling(parts, thread_count()) * thread_count()  # an equal share for each thread
         cdef Job job = Job(<void*>self, data, min(parts, self.pieces))

@@ -34,7 +34,7 @@ from ..core.kernels import (
 )
 from ..core.layout import MAX_DIMENSIONS, Spec, broadcast_strides, contiguous_strides
 from ..core.loop import INSTRUCTION_SET, INSTRUCTION_SETS, NativeLibrary
-from ..core.scripts import replayed
+from ..core.scripts import fused, replayed
 from ..core.shapes import broadcast_shapes, common_size, is_known, same_shape
 from ..core.sizes import Size, derive, require
 from ..core.tensor import Tensor, assign, snapshot, tensor_method
@@ -53,9 +53,8 @@ __all__ = [
     "Size", "Spec", "Tensor", "Transfer", "View", "Window", "WindowUpdate", "as_dtype", "as_tensor",
     "assign", "basic_index", "broadcast_shapes", "broadcast_strides", "casts_safely",
     "checked_device", "common_device", "common_dtype", "common_size", "composite",
-    "contiguous_strides", "custom", "derive", "elementwise", "from_data", "has_value", "hookimpl",
-    "is_known", "linear", "load_plugins", "ops_in", "promote_types", "promote_weak",
+    "contiguous_strides", "custom", "derive", "elementwise", "from_data", "fused", "has_value",
+    "hookimpl", "is_known", "linear", "load_plugins", "ops_in", "promote_types", "promote_weak",
     "public_composite", "read_window", "register", "replayed", "require", "same_shape",
-    "shared_with", "snapshot", "tensor_method", "unshared", "widened",
-    "write_window",
+    "shared_with", "snapshot", "tensor_method", "unshared", "widened", "write_window",
 ]  # fmt: skip
