@@ -54,6 +54,44 @@ relu6 = elementwise(
     kinks=[(0.0, 0.0), (6.0, 0.0)],
     doc="min(max(x, 0), 6), with slope 0 at both kinks.",
 )
+hardsigmoid = elementwise(
+    "hardsigmoid",
+    _native.hardsigmoid,
+    [lambda x, out: Selected(abs(x) < 3, 1 / 6)],
+    promote=inexact,
+    domain=(-4, 4),
+    reference=lambda x: np.clip(x / 6 + 0.5, 0, 1),
+    kinks=[(-3.0, 0.0), (3.0, 0.0)],
+    doc="relu6(x + 3) / 6.",
+)
+hardswish = elementwise(
+    "hardswish",
+    _native.hardswish,
+    [lambda x, out: Selected(~(x <= -3), rt.where(x >= 3, 1, x * (1 / 3) + 0.5))],
+    promote=inexact,
+    domain=(-4, 4),
+    reference=lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    kinks=[(-3.0, 0.0), (0.0, 0.5), (3.0, 1.0)],
+    doc="x * hardsigmoid(x).",
+)
+_leaky = elementwise(
+    "leaky",
+    _native.leaky,
+    [lambda x, y, out: rt.where(x > 0, 1, y), lambda x, y, out: Selected(~(x > 0), x)],
+    reference=lambda x, y: np.where(x > 0, x, x * y),
+    doc="x where it is positive, and x * y elsewhere.",
+)
+_shrink = elementwise(
+    "shrink",
+    _native.shrink,
+    [
+        lambda x, y, out: Selected(~(abs(x) <= y)),
+        lambda x, y, out: Selected(abs(x) > y, -rt.sign(x)),
+    ],
+    domain=[(-2, 2), (0.1, 1)],
+    reference=lambda x, y: x - np.clip(x, -y, y),
+    doc="x moved by y towards 0, and no further.",
+)
 softsign = elementwise(
     "softsign",
     _native.softsign,
@@ -179,7 +217,7 @@ def _activation(
 @_activation(lambda x: np.maximum(x, 0.01 * x), (0.0, 0.01))
 def leaky_relu(x: Tensor, negative_slope: Any = 0.01) -> Tensor:
     """x where it is positive, and negative_slope * x elsewhere."""
-    return rt.where(x > 0, x, negative_slope * x)
+    return _leaky(x, negative_slope)
 
 
 @_activation(lambda x: np.where(x > 0, x, np.expm1(x)), (0.0, 1.0))
@@ -200,18 +238,6 @@ def selu(x: Tensor) -> Tensor:
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
 
 
-@_activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), (-3.0, 0.0), (3.0, 0.0))
-def hardsigmoid(x: Tensor) -> Tensor:
-    """relu6(x + 3) / 6."""
-    return relu6(x + 3) / 6
-
-
-@_activation(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), (-3.0, 0.0), (3.0, 1.0))
-def hardswish(x: Tensor) -> Tensor:
-    """x * hardsigmoid(x)."""
-    return rt.where(x <= -3, 0, x * hardsigmoid(x))
-
-
 @_activation(lambda x: np.clip(x, -1, 1), (-1.0, 0.0), (1.0, 0.0))
 def hardtanh(x: Tensor, min_val: Any = -1.0, max_val: Any = 1.0) -> Tensor:
     """x limited to a range. Unlike `clip`, it has slope 0 on the bounds."""
@@ -227,7 +253,7 @@ def hardshrink(x: Tensor, lambd: Any = 0.5) -> Tensor:
 @_activation(lambda x: x - np.clip(x, -0.5, 0.5), (0.5, 0.0))
 def softshrink(x: Tensor, lambd: Any = 0.5) -> Tensor:
     """x moved by lambd towards 0, and no further."""
-    return rt.where(abs(x) <= lambd, 0, x - lambd * rt.sign(x))
+    return _shrink(x, lambd)
 
 
 @hookimpl

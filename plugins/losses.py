@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -39,9 +40,19 @@ Reduction = Literal["none", "mean", "sum"]
 _PAIR = [Case((2, 3), (2, 3))]
 _PROBABILITIES = (0.1, 0.9)
 
+_native = NativeLibrary("runtime_plugins.native.losses")
+
+_huber = elementwise(
+    "huber",
+    _native.huber,
+    [lambda x, y, out: rt.clip(x, -y, y), lambda x, y, out: rt.nn.relu(abs(x) - y)],
+    domain=[(-2, 2), (0.5, 1.5)],
+    reference=lambda x, y: from_scipy("huber")(y, x),
+    doc="x**2 / 2 up to a size of y, and linear beyond.",
+)
 _class_index = elementwise(
     "class_index",
-    NativeLibrary("runtime_plugins.native.losses").class_index,
+    _native.class_index,
     domain=[(0, 4), (5, 9), (1, 3)],
     reference=lambda x, y, z: np.where(x == z, -1, x),
     doc="The class x, checked to be one of y; or -1 if it is z, the one to ignore.",
@@ -98,11 +109,6 @@ def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor
     return _loss("l1_loss", lambda x, y: abs(x - y), input, target, reduction)
 
 
-def _huber(error: Tensor, delta: Any) -> Tensor:
-    size = abs(error)
-    return rt.where(size <= delta, 0.5 * rt.square(error), delta * (size - 0.5 * delta))
-
-
 @fused
 @public_composite(
     "input",
@@ -130,8 +136,9 @@ def smooth_l1_loss(
     expect(beta >= 0, "smooth_l1_loss: beta must not be negative")
 
     def losses(x: Tensor, y: Tensor) -> Tensor:
-        size = abs(error := x - y)
-        return rt.where(size < beta, 0.5 * rt.square(error) / beta, size - 0.5 * beta)
+        if type(beta) in (int, float):
+            return _huber(x - y, beta) / beta if beta else abs(x - y)
+        return rt.where(beta > 0, _huber(x - y, beta) / beta, abs(x - y))
 
     return _loss("smooth_l1_loss", losses, input, target, reduction)
 
@@ -151,7 +158,9 @@ def binary_cross_entropy(
     name = "binary_cross_entropy"
 
     def losses(x: Tensor, y: Tensor) -> Tensor:
-        yes, no = rt.maximum(rt.log(x), -100), rt.maximum(rt.log1p(-x), -100)
+        # Choosing by x spares a gradient the logarithms.
+        yes = rt.where(abs(x) < math.exp(-100), -100, rt.log(x))
+        no = rt.where(x == 1, -100, rt.log1p(-x))
         return _weighted(name, (y - 1) * no - y * yes, weight)
 
     return _loss(name, losses, input, target, reduction)

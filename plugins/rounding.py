@@ -17,10 +17,8 @@ from runtime.plugin import (
     as_tensor,
     broadcast_shapes,
     common_dtype,
-    composite,
     custom,
     elementwise,
-    fused,
     hookimpl,
     ops_in,
     tensor_method,
@@ -28,6 +26,7 @@ from runtime.plugin import (
 )
 
 from . import on_gpu
+from .promotion import signed
 
 __all__ = [
     "around", "ceil", "floor", "floor_divide", "fmod", "frac", "mod", "nextafter", "remainder",
@@ -52,11 +51,12 @@ floor = _to_whole("floor", np.floor, "The largest whole number that is not above
 ceil = _to_whole("ceil", np.ceil, "The smallest whole number that is not below x.")
 trunc = _to_whole("trunc", np.trunc, "x rounded towards 0.")
 rint = _to_whole("round", np.rint, "The nearest whole number; of two, the even one.")
-frac = composite(
+frac = elementwise(
     "frac",
-    fused(lambda x: x - trunc(x)),
+    _native.frac + _native.integer_frac,
+    [1],
+    promote=signed,
     reference=lambda x: x - np.trunc(x).astype(x.dtype),
-    cases=[Case((5,))],
     doc="x - trunc(x), which has the sign of x.",
 )
 

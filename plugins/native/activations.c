@@ -3,6 +3,10 @@
 
 RT_UNARY(relu, RT_NUMBERS, x <= 0 ? 0 : x)
 RT_UNARY(relu6, RT_NUMBERS, x <= 0 ? 0 : x > 6 ? 6 : x)
+RT_BINARY(leaky, RT_FLOATS, x > 0 ? x : x * y)
+RT_BINARY(shrink, RT_FLOATS, rt_abs(x) <= y ? 0 : x - rt_copysign((T)1, x) * y)
+RT_UNARY(hardsigmoid, RT_FLOATS, (rt_bounded(x, (T)3) + 3) * (T)(1. / 6))
+RT_UNARY(hardswish, RT_FLOATS, x <= -3 ? 0 : x * ((rt_bounded(x, (T)3) + 3) * (T)(1. / 6)))
 RT_UNARY(sigmoid, RT_FLOATS, rt_sigmoid(x))
 RT_UNARY(sigmoid_slope, RT_FLOATS, rt_sigmoid_slope(x))
 RT_UNARY(softplus, RT_FLOATS, rt_softplus(x))

@@ -3,4 +3,5 @@
 
 #define INDICES(each, ...) each(int64_t, "l", RT_AVX2, __VA_ARGS__)
 
+RT_BINARY(huber, RT_FLOATS, rt_abs(x) <= y ? (T)0.5 * x * x : y * (rt_abs(x) - (T)0.5 * y))
 RT_TERNARY(class_index, INDICES, x == z ? (T)-1 : (x >= 0) & (x < y) ? x : rt_fail(RT_BAD_INDEX))

@@ -5,6 +5,8 @@ RT_UNARY(floor, RT_FLOATS, rt_floor(x))
 RT_UNARY(ceil, RT_FLOATS, rt_ceil(x))
 RT_UNARY(trunc, RT_FLOATS, rt_trunc(x))
 RT_UNARY(round, RT_FLOATS, rt_round(x))
+RT_UNARY(frac, RT_FLOATS, x - rt_trunc(x))
+RT_UNARY(integer_frac, RT_INTEGERS, 0)
 RT_BINARY(nextafter, RT_FLOATS, rt_nextafter(x, y))
 RT_UNARY(already_whole, RT_BITS, x)
 
