@@ -181,3 +181,22 @@ def test_an_op_is_expanded_only_to_share_its_parts():
         for f in (third, lambda x: third(x) + rt.tanh(x))
     )
     assert "tanh_derivative" in alone and "tanh_derivative" not in beside
+
+
+def test_a_later_stage_repeats_the_forward_pass_rather_than_store_it():
+    """The slope of a logarithm needs the whole sum first, so the backward pass is a new stage."""
+    weights, x = problem([2, 20, 20, 20, 1], 40_000)
+
+    def products(outer):
+        loss = rt.grad(lambda weights, x: outer(rt.mean(network(weights, x) ** 2)))
+        stages = re.findall(r"rows in blocks.* (\d+) product", str(compiled(loss, weights, x)))
+        return list(map(int, stages))
+
+    (alone,), (forward, backward) = products(lambda y: y), products(rt.log)
+    assert forward + backward > alone
+
+
+def test_ops_on_both_sides_of_a_transposition_fuse():
+    x, w = rt.asarray(np.random.default_rng(0).random((2, 300, 200)))
+    program = compiled(lambda x, w: w * rt.exp(x.T), x, rt.asarray(np.array(w.T, order="C")))
+    assert "1 fused stretch(es) of 2 op(s)" in str(program)

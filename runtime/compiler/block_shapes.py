@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container
 
+from ..core.layout import contiguous_strides
 from .regions import free_rows
 from .tasks import Buffer, Task
 
@@ -19,25 +20,32 @@ WIDEST = 256  # elements to a row, up to which rows can be innermost
 TRANSPOSITION = 32  # passes over data in cache that it takes to make up for one
 
 
+def _is_flat(task: Task) -> bool:
+    """Whether the task's axes make one long loop, however short the last is."""
+    walks = {ref.strides for ref in task.inputs + task.outputs if any(ref.strides)}
+    return task.kind != "call" and walks == {contiguous_strides(task.dims)}
+
+
 def wants_rows_innermost(tasks: list[Task], own: Container[Buffer]) -> bool:
     """Rows make the long, vectorised axis, unless another axis already is one.
 
-    Buffers that are not the region's `own` have to be transposed, which must pay for itself.
+    A call's operands, and buffers that are not the region's `own`, are transposed in each stage,
+    which must pay for itself.
     """
     rows = tasks[0].dims[tasks[0].row]
     shapes: Counter[tuple[int, int]] = Counter()
-    foreign: set[Buffer] = set()
+    foreign: set[tuple[Buffer, int]] = set()
     for task in tasks:
         for ref in task.inputs + task.outputs:
-            if ref.strides[task.row] > 1 and ref.buffer.storage not in own:
-                foreign.add(ref.buffer)
+            if ref.strides[task.row] > 1 and (task.kind == "call" or ref.buffer.storage not in own):
+                foreign.add((ref.buffer, task.stage))
             if ref.strides[task.row] and (task.kind != "contract" or ref in task.outputs):
                 steps = [(abs(step), n) for step, n in zip(ref.strides, task.dims) if step]
                 shapes[ref.buffer.size // rows, min(steps)[1]] += ref.buffer.size
     width, run = max(shapes, key=lambda shape: shapes[shape], default=(1, rows))
-    if rows < VECTOR_ROWS or width > WIDEST:
+    if rows < VECTOR_ROWS or width > WIDEST or all(map(_is_flat, tasks)):
         return False
-    if run >= 16 and sum([buffer.size for buffer in foreign]) * TRANSPOSITION > shapes.total():
+    if run >= 16 and sum([buffer.size for buffer, _ in foreign]) * TRANSPOSITION > shapes.total():
         return False
     if any(task.kind == "contract" for task in tasks):
         return width <= 128

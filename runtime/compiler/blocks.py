@@ -41,13 +41,19 @@ def _sums_rows(group: Group) -> bool:
 
 
 def _lanes(blocks: int, groups: list[Group]) -> int:
-    """As many as clearing and adding them up allows, and enough to keep each one's sum short."""
-    totals = [group.outputs[0].buffer for group in groups if _sums_rows(group)]
-    lane_bytes = sum([total.size * total.dtype.itemsize for total in totals])
-    if not lane_bytes:
+    """As many as clearing and adding them up allows, and enough to keep each one's sum short.
+
+    A scatter has few terms to an entry, and a table so large that its lanes are never free.
+    """
+    totals = [group.tasks[0] for group in groups if _sums_rows(group)]
+    if not totals:
         return min(blocks, max(64, blocks // 256))
+    lane_bytes = sum([task.outputs[0].buffer.nbytes for task in totals])
     work = sum([group.tasks[0].volume * (len(group.tasks) + len(group.inputs)) for group in groups])
-    wanted = max(min(work // (2000 * lane_bytes), blocks // 2, 64), 4, math.isqrt(blocks))
+    kinds = {task.kind for task in totals}
+    affordable = work // ((50 if "call" in kinds else 2000) * lane_bytes)
+    accurate = 1 if kinds == {"call"} else math.isqrt(blocks)
+    wanted = max(min(affordable, blocks // 2, 64), 4, accurate)
     return 1 << max(min(wanted, blocks, LANE_BYTES // lane_bytes), min(blocks, 2)).bit_length() - 1
 
 
@@ -74,7 +80,7 @@ def _fitting_height(groups: list[Group], innermost: bool) -> int:
     tasks = [group.tasks[0] for group in groups]
     rows = tasks[0].dims[tasks[0].row]
     own = row_buffers([task for group in groups for task in group.tasks])
-    row_bytes = {buffer: buffer.size // rows * buffer.dtype.itemsize for buffer in own}
+    row_bytes = {buffer: buffer.nbytes // rows for buffer in own}
     _, live = place([buffers_of(group) for group in groups], row_bytes)
     return block_height(tasks, live, innermost)
 
@@ -90,7 +96,7 @@ class Blocking:
         self.stored: dict[Buffer, Buffer] = {}
 
     def block_bytes(self, buffer: Buffer) -> int:
-        return padded(buffer.size // self.rows * self.height * buffer.dtype.itemsize)
+        return padded(buffer.nbytes // self.rows * self.height)
 
     def locate(self, ref: Ref, row: int, offsets: dict[Buffer, int]) -> Located:
         """`offsets` has the buffers that lie in scratch memory."""

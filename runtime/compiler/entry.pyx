@@ -9,7 +9,7 @@ from ..core.convert cimport as_tensor
 from ..core.dtypes cimport DType
 from ..core.graph cimport State, is_live, thread_state
 from ..core.plans cimport Plan
-from ..core.tensor cimport Tensor, new_tensor
+from ..core.tensor cimport Tensor, assign, new_tensor
 from .guards cimport all_hold
 
 import numpy as np
@@ -34,10 +34,19 @@ cdef class Shortcut:
     cdef Plan plan
     cdef list guards
     cdef tuple captured, layouts
-    cdef object pack  # makes the result of the outputs, unless the program must deliver it
+    cdef bint is_simple  # it returns only tensors, and its only effects are assignments
+    cdef list assigned  # positions of a handle and of the output that is its new value
+    cdef object pack  # makes the result of its tensors, unless it is a single one
+    cdef Py_ssize_t returned
 
-    def __init__(self, program, Plan plan, list guards, pack):
-        self.program, self.plan, self.guards, self.pack = program, plan, guards, pack
+    def __init__(self, program, Plan plan, list guards):
+        self.program, self.plan, self.guards = program, plan, guards
+        self.is_simple = all([x is Tensor for x in program.results]) and all(
+            [effect.kind == "assign" for effect in program.effects]
+        )
+        self.assigned = [(handle, output) for _, handle, output in program.effects]
+        structure = program.result_structure
+        self.returned, self.pack = program.returned, None if structure.is_leaf() else structure.unflatten
         self.captured = tuple(program.captured)
         self.layouts = tuple([(<Tensor>x).array.layout for x in self.captured])
 
@@ -52,13 +61,20 @@ cdef class Shortcut:
             array = (<Tensor>x).array if type(x) is Tensor else from_scalar(x, FLOAT)
             Py_INCREF(array)
             PyTuple_SET_ITEM(arrays, i, array)
-        if self.pack is None and self.program.updates_an_alias(given):
+        if self.assigned and repeats(inputs) and self.program.updates_an_alias(given):
             return NO_SHORTCUT
         arrays = self.plan.run(arrays, None)
-        if self.pack is Tensor:
+        if not self.is_simple:
+            return self.program.deliver(list(inputs), [new_tensor(<Array>x, None) for x in arrays])
+        for handle, output in self.assigned:
+            assign(inputs[<Py_ssize_t>handle], new_tensor(arrays[<Py_ssize_t>output], None))
+        if self.pack is None:
             return new_tensor(<Array>arrays[0], None)
-        outputs = [new_tensor(<Array>array, None) for array in arrays]
-        return self.program.deliver(list(inputs), outputs) if self.pack is None else self.pack(outputs)
+        return self.pack([new_tensor(<Array>arrays[i], None) for i in range(self.returned)])
+
+
+cdef inline bint repeats(tuple handles) except -1:
+    return len(handles) > 1 and len({<Py_ssize_t><void*>x for x in handles}) < len(handles)
 
 
 cdef inline bint is_plain(object x) noexcept:

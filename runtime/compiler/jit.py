@@ -180,12 +180,8 @@ class Jit(Entry):
         plain = None not in arrays and not any(map(tape_state, handles))
         if guards is None or program.gradients_read or not plain:
             return
-        pack = None
-        if not program.effects and all(x is Tensor for x in program.results):
-            structure = program.result_structure
-            pack = Tensor if structure.is_leaf() else structure.unflatten
         plan = program.graph.plan(tuple([array.layout for array in arrays]))
-        remember(self._shortcuts, key, Shortcut(program, plan, guards, pack), MOST_BINDINGS)
+        remember(self._shortcuts, key, Shortcut(program, plan, guards), MOST_BINDINGS)
 
 
 def _positions(given: Any) -> tuple[int, ...]:

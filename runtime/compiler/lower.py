@@ -52,7 +52,8 @@ def _map(made: Operation, dims: Ints, inputs: list[Ref], outputs: list[Ref]) -> 
     ]
 
 
-def _tasks(made: Operation) -> list[Task]:
+def _tasks(made: Operation, orders: dict[frozenset[int], Ints]) -> list[Task]:
+    """Maps over the same axes list them in the same order, which is what lets them fuse."""
     kind: Any = made.kind
     if kind == "call":
         values = (*made.inputs, *made.outputs)
@@ -61,6 +62,8 @@ def _tasks(made: Operation) -> list[Task]:
     axes = made.axes
     if kind == "reduce":
         axes = tuple(dict.fromkeys(made.inputs[0].order + axes))
+    elif kind == "map":
+        axes = orders.setdefault(frozenset(axes), axes)
     dims = tuple(map(size_of, axes))
     inputs, outputs = [_ref(x, axes) for x in made.inputs], [_ref(y, axes) for y in made.outputs]
     if kind in ("reduce", "contract"):
@@ -120,4 +123,5 @@ def lower(
 ) -> tuple[list[Task], list[Operand]]:
     """The tasks for these operations, and where the outputs end up."""
     results = [_operand(value, shape) for value, shape in outputs]
-    return _linked([task for made in order for task in _tasks(made)], results), results
+    orders: dict[frozenset[int], Ints] = {}
+    return _linked([task for made in order for task in _tasks(made, orders)], results), results

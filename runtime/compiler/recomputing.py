@@ -5,10 +5,8 @@ A backward pass reads many values of the forward pass, and often one is a produc
 
 from __future__ import annotations
 
-import copy
-
 from .fusion import Group, group_of
-from .tasks import Buffer, Ref, Task
+from .tasks import Ref, Task, cloned, drop_if_dead, redirect
 
 MOST_STEPS = 3  # of arithmetic, that cost less than a store and a load
 SMALLEST = 4096  # elements; smaller buffers stay in L1
@@ -32,16 +30,6 @@ def _is_constant(ref: Ref) -> bool:
     return ref.buffer.writer is None and not any(ref.strides)
 
 
-def _clone(task: Task, like: Task, clones: dict[Ref, Ref]) -> Task:
-    (old,), clone = task.outputs, copy.copy(task)
-    clones[old] = old._replace(buffer=Buffer(old.buffer.dtype, old.buffer.size))
-    clone.inputs, clone.outputs = [clones.get(x, x) for x in task.inputs], [clones[old]]
-    clone.region, clones[old].buffer.writer = like.region, clone
-    for ref in clone.inputs:
-        ref.buffer.readers.append(clone)
-    return clone
-
-
 def _with_clones(group: Group) -> list[Task]:
     like, at_hand = group.tasks[0], set(group.inputs)
     written = [(ref.buffer.writer.position, ref) for ref in group.inputs if ref.buffer.writer]
@@ -52,18 +40,12 @@ def _with_clones(group: Group) -> list[Task]:
         if ref.buffer.size >= SMALLEST and _recipe(ref, like, at_hand, steps):
             for task in sorted(steps, key=lambda task: task.position):
                 if task.outputs[0] not in clones:
-                    added.append(_clone(task, like, clones))
-    for task in group.tasks if clones else ():
-        for position, ref in enumerate(task.inputs):
-            if ref in clones:
-                ref.buffer.readers.remove(task)
-                task.inputs[position] = clones[ref]
-                clones[ref].buffer.readers.append(task)
+                    added.append(cloned(task, like))
+                    clones[task.outputs[0]] = added[-1].outputs[0]
+    for task in added + group.tasks if clones else ():
+        for ref in [ref for ref in task.inputs if ref in clones]:
+            redirect(task, ref, clones[ref])
     return added + group.tasks
-
-
-def _is_dead(task: Task) -> bool:
-    return not any(ref.buffer.readers or ref.buffer.is_output for ref in task.outputs)
 
 
 def recomputed(sections: list[list[Group]]) -> list[list[Group]]:
@@ -74,9 +56,6 @@ def recomputed(sections: list[list[Group]]) -> list[list[Group]]:
     ]
     for members in [members for groups in tasks for members in groups][::-1]:
         for task in [task for task in reversed(members) if task.op.arithmetic in _CHEAP]:
-            if _is_dead(task) and not task.window:
+            if drop_if_dead(task):
                 members.remove(task)
-                task.outputs[0].buffer.writer = None
-                for ref in task.inputs:
-                    ref.buffer.readers.remove(task)
     return [[group_of(members) for members in groups if members] for groups in tasks]

@@ -181,31 +181,10 @@ def _reads_same_rows(writer: Task, buffer: Buffer, reader: Task) -> bool:
 
 
 def _assign_stages(tasks: list[Task]) -> None:
-    users: dict[Task, list[tuple[Task, bool]]] = {task: [] for task in tasks}
     for task in tasks:
         for before, ref in task.predecessors():
-            inside = same_rows(before, ref, task)
-            users[before].append((task, inside))
-            barrier = before.region is not None and not inside
+            barrier = before.region is not None and not same_rows(before, ref, task)
             task.stage = max(task.stage, before.stage + barrier)
-    # What only feeds a later stage of its own region moves there, unless more would then be stored.
-    stored: dict[Task, int] = {}
-    movable = []
-    for task in tasks:
-        made = sum([ref.buffer.size for ref in task.outputs])
-        writers = {ref.buffer.writer: ref.buffer.size for ref in task.inputs}
-        kept = sum(
-            [
-                stored[before] if len(users[before]) == 1 else size
-                for before, size in writers.items()
-                if before is not None and before.region == task.region
-            ]
-        )
-        stored[task] = min(made, kept)
-        if kept <= made and users[task] and all(inside for _, inside in users[task]):
-            movable.append(task)
-    for task in reversed(movable):
-        task.stage = min([user.stage for user, _ in users[task]])
 
 
 def sections(tasks: list[Task]) -> list[Section]:

@@ -10,6 +10,7 @@ from ..core.dtypes import uint8
 from ..core.layout import make_layout
 from .block_shapes import wants_rows_innermost
 from .blocks import Blocking, Region
+from .checkpoints import place_checkpoints
 from .fusion import Group, fuse
 from .machine import Blocks, EagerCall, Executable, Steps
 from .placement import last_uses
@@ -68,6 +69,7 @@ def _runnable(launch: Launch, memory: Slots) -> tuple[Any, list[Any], str]:
 def _launches(tasks: list[Task]) -> tuple[list[Launch], list[str]]:
     """What runs the tasks, and the lines of a summary."""
     found = sections(tasks)
+    place_checkpoints(found)
     regions: dict[int | None, list[Task]] = {}
     for section in found:
         regions.setdefault(section.region, []).extend(section.tasks)

@@ -30,7 +30,7 @@ class Slots:
             [x.buffer for each in launches if type(each.step) is Task for x in each.operands]
         )
         buffers = dict.fromkeys([buffer for used in self.used for buffer in used])
-        sizes = {b: b.size * b.dtype.itemsize for b in buffers if b.source is None and b not in own}
+        sizes = {b: b.nbytes for b in buffers if b.source is None and b not in own}
         small = {buffer: padded(size) for buffer, size in sizes.items() if size <= LARGEST_IN_ARENA}
         self.offsets, self.arena = place(self.used, small)
         self.slots: dict[Buffer, int] = dict.fromkeys(small, inputs) | {SCRATCH: -1}

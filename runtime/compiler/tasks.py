@@ -6,6 +6,7 @@ needs no knowledge of ops. Offsets and strides count elements.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -33,6 +34,10 @@ class Buffer:
     @property
     def storage(self) -> Buffer:
         return self.updates or self
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
 
 class Ref(NamedTuple):
@@ -142,6 +147,36 @@ def call_task(
     task = Task("call", op, attrs, tuple(dims), refs[: len(inputs)], refs[len(inputs) :])
     task.axes, task.cuttable = axes, len(independent)
     return task
+
+
+def cloned(task: Task, beside: Task) -> Task:
+    """The same work into new buffers, in the region and the stage of another task."""
+    clone = copy.copy(task)
+    clone.region, clone.stage, clone.inputs = beside.region, beside.stage, list(task.inputs)
+    clone.outputs = [x._replace(buffer=Buffer(x.buffer.dtype, x.buffer.size)) for x in task.outputs]
+    for ref in clone.inputs:
+        ref.buffer.readers.append(clone)
+    for ref in clone.outputs:
+        ref.buffer.writer = clone
+    return clone
+
+
+def redirect(task: Task, old: Ref, new: Ref) -> None:
+    """Make one read of a task another."""
+    task.inputs[task.inputs.index(old)] = new
+    old.buffer.readers.remove(task)
+    new.buffer.readers.append(task)
+
+
+def drop_if_dead(task: Task) -> bool:
+    """Unlink a task whose results nobody reads, and tell whether it was one."""
+    if task.window or any(ref.buffer.readers or ref.buffer.is_output for ref in task.outputs):
+        return False
+    for ref in task.outputs:
+        ref.buffer.writer = None
+    for ref in task.inputs:
+        ref.buffer.readers.remove(task)
+    return True
 
 
 def unlink(tasks: list[Task]) -> None:

@@ -13,7 +13,7 @@ from ..core.layout import contiguous_strides
 from ..core.plans import CASTS
 from ..plugin.registry import ops
 from .fusion import Group, fuse, group_of
-from .tasks import Buffer, Ref, Task
+from .tasks import Buffer, Ref, Task, redirect
 
 
 def _copy(task: Task, ref: Ref) -> tuple[Task, Ref]:
@@ -36,7 +36,7 @@ def _on_entry(tasks: list[Task], own: Container[Buffer]) -> list[Task]:
     members = set(tasks)
     copies: dict[Any, Task] = {}
     for task in tasks:
-        for position, ref in enumerate(task.inputs if task.kind != "call" else ()):
+        for ref in list(task.inputs) if task.kind != "call" else ():  # a call packs its own
             buffer = ref.buffer
             inside = buffer.writer in members or buffer.storage in own
             if inside or ref.strides[task.row] in (0, 1) or buffer is task.base:
@@ -46,9 +46,7 @@ def _on_entry(tasks: list[Task], own: Container[Buffer]) -> list[Task]:
             if first is copy:
                 seen.buffer.writer = copy
                 buffer.readers.append(copy)
-            buffer.readers.remove(task)
-            task.inputs[position] = seen._replace(buffer=first.outputs[0].buffer)
-            first.outputs[0].buffer.readers.append(task)
+            redirect(task, ref, seen._replace(buffer=first.outputs[0].buffer))
     return list(copies.values())
 
 

@@ -24,6 +24,7 @@ cdef enum:
     MOST_SLOTS = 384  # operands and temporaries
     MOST_ARGUMENTS = 64  # of one loop
     L1_BYTES = 24 * 1024
+    PREFETCHED_BYTES = 4096  # of an operand; the processor fetches that far ahead while later loops run
     LONG_PIECE = 16384
     PART_WORK = 32768
     LONG_ROW = 256
@@ -164,11 +165,12 @@ cdef class Stretch(Step):
 
     cdef int choose_piece(self, bint alone, int64_t repeats) except -1:
         cdef bint transposed = False, strided = False, varying = False
-        cdef int64_t buffered = 0, in_rows = 0, length
+        cdef int64_t buffered = 0, in_rows = 0, widest = 1, length
         cdef Slot* slot
         cdef int i
         for i in range(self.slot_count):
             slot = &self.slots[i]
+            widest = max(widest, slot.itemsize)
             if i >= self.operands:
                 buffered += slot.itemsize
             elif not is_flat(slot, self.columns) and (slot.row or slot.column):
@@ -185,6 +187,8 @@ cdef class Stretch(Step):
             length = LONG_PIECE // 2
         else:
             length = max(256, min(4096, L1_BYTES // max(buffered, 1))) // 128 * 128
+        if self.instruction_count > 1 and length < LONG_PIECE <= self.rows * self.columns and not transposed:
+            length = min(length, PREFETCHED_BYTES // widest)
         length = self.shared_equally(length) if repeats == 1 else length
         self.by_rows = transposed and self.rows >= 8 and self.columns > LONG_ROW
         if self.by_rows:
