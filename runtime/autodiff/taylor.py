@@ -3,7 +3,7 @@
 The k-th derivative of y along a curve is the (k-1)-th of y', and a rule gives y' as a graph of
 ordinary ops. So the walk recurses into what the rules emit, one order lower each time. Equal nodes
 share their series: tanh's rule names its slope, whose rule names tanh, and there the recursion
-closes. Order k therefore costs a polynomial in k.
+closes. Order k therefore costs about k**2.
 """
 
 from __future__ import annotations
@@ -25,15 +25,18 @@ from .transforms import Function
 from .twins import content
 
 MOST_ORDERS = 32
+# Where each derivative of a function is a new op, the recursion closes only in their expansions. From
+# this order on, that saves more than the ops' own rules do.
+EXPANDING_ORDER = 5
 
 
 class Series:
     """The derivatives of each node along one curve, computed on demand. None is a true zero."""
 
-    def __init__(self, scope: Scope, leaves: dict[Node, list[Any]]) -> None:
-        self.scope = scope
+    def __init__(self, scope: Scope, leaves: dict[Node, list[Any]], order: int) -> None:
+        self.scope, self.expands = scope, order >= EXPANDING_ORDER
         self.terms: dict[Node, list[Any]] = leaves
-        self.first: dict[Node, Any] = {}  # a node's first derivative as a graph, or its partials
+        self.first: dict[Node, Any] = {}  # a node's first derivative, partials or expansion
         self.shifted: dict[Node, Node] = {}  # a stand-in for x', and x
         self.twins: dict[Node, Node] = {}
         self.by_content: dict[Any, Node] = {}
@@ -86,6 +89,10 @@ class Series:
         for i in active:
             check_integers(node.op, node.inputs[i], node)
         if node.shape is not None:
+            if self.expands and type(rules) is Partials and node.op.function and node.op.arity == 1:
+                if node not in self.first:
+                    self.first[node] = node.op.function(handle(node.inputs[0]), **node.attrs or {})
+                return self.of(self.first[node], order)
             if len(node.inputs) == 2 and (type(rules) is Transposes or node.op.arithmetic == "*"):
                 a, b = map(handle, node.inputs)
                 attrs = node.attrs or {}
@@ -148,7 +155,7 @@ class _Jet(Recording):
             last = max([k for k, term in enumerate(terms) if term is not None], default=0)
             terms[:last] = [or_zeros(term, x) for term in terms[:last]]
             leaves[node_behind(x)] = terms
-        series = Series(scope, leaves)
+        series = Series(scope, leaves, len(given))
         with deriving():
             for node in path_to(self.outputs, scope.serial):
                 series.term(node, len(given))

@@ -42,6 +42,12 @@ class Slots:
                 self.slots[buffer] = len(self.initial)
                 self.initial.append(buffer.source)
         self.made: set[Buffer] = set()
+        # A result that is all of its buffer is allocated as it is returned, and needs no view.
+        self.layouts = {
+            x.ref.buffer.storage: layout
+            for x in outputs
+            if (layout := self.view(*x)[2]).dense and layout.size == x.ref.buffer.size
+        }
 
     def is_own(self, buffer: Buffer) -> bool:
         return buffer.source is None and buffer not in self.offsets
@@ -50,7 +56,9 @@ class Slots:
         """The arrays to allocate before these buffers are used."""
         fresh = [b for b in dict.fromkeys(buffers) if self.is_own(b) and b not in self.made]
         self.made.update(fresh)
-        return [(self.slots[buffer], make_layout(buffer.dtype, (buffer.size,))) for buffer in fresh]
+        return [
+            (self.slots[b], self.layouts.get(b) or make_layout(b.dtype, (b.size,))) for b in fresh
+        ]
 
     def resolved(self, launches: list[Launch]) -> list[tuple[Any, list[Any], str]]:
         slots, offsets = self.slots, self.offsets

@@ -53,7 +53,8 @@ def elementwise(
     promote: `promote(*dtypes)` gives what the inputs are cast to before a loop is chosen.
     complex: a function of tensors that stands in when an input is complex.
     expansion: the same as a function of other ops. A compiled program runs it in place of the
-        kernel, and so shares its parts with their other users. Derivatives still use `partials`.
+        kernel, and so shares its parts with their other users. Derivatives use `partials`, but
+        `jet` of a high order may differentiate the expansion of an op with one input.
     arithmetic: the IEEE operation that this op is exactly; the compiler may merge and collect it.
     cuda: the scalar expression in x, y and z for the GPU, if the loops do not carry one; with
         several outputs, one for each. It may use all that an expression of `loops.h` may.
