@@ -7,7 +7,8 @@ that window, which `gather` reads and `scatter_set` writes.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, cast
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -135,6 +136,12 @@ def _table(x: Tensor, selection: Selection) -> Tensor:
 
 @replayed
 def _read(x: Tensor, key: Any) -> Tensor:
+    # One array is the commonest of these keys, and needs no parsing.
+    if type(key) is Tensor or (type(key) is np.ndarray and x.device == "cpu"):
+        if key.dtype.kind == "i" and x.ndim:
+            return gather(x, key, axes=(0, 1), batch=0)
+        if key.dtype is rt.bool and key.shape == x.shape[: key.ndim]:
+            return gather(x, rt.flatnonzero(key), axes=(0, key.ndim), batch=0)
     selection = _selection(x, *_layout(x, key))
     return gather(_table(x, selection), selection.flat, axes=selection.axes, batch=0)
 
@@ -169,29 +176,10 @@ def _write(x: Tensor, key: Any, value: Any) -> Tensor:
     return table if window is None else set_slice.reusing(x, table, index=window)
 
 
-def _getitem(x: Tensor, key: Any) -> Tensor:
-    result = read_window(get_slice, x, key)
-    if result is not None:
-        return result
-    # One array is the commonest of the other keys, and needs no parsing.
-    if type(key) is Tensor or (type(key) is np.ndarray and x.device == "cpu"):
-        if key.dtype.kind == "i" and x.ndim:
-            return gather(x, key, axes=(0, 1), batch=0)
-        if key.dtype is rt.bool and key.shape == x.shape[: key.ndim]:
-            return gather(x, rt.flatnonzero(key), axes=(0, key.ndim), batch=0)
-    return _read(x, key)
-
-
-def _setitem(x: Tensor, key: Any, value: Any) -> Tensor:
-    result = write_window(set_slice, x, key, value)
-    if result is not None:
-        return result
-    index = basic_index(x, key)
-    if index is None:
-        return cast(Any, _write).reusing(x, key, value)
+def _stretch_into(x: Tensor, index: Any, value: Any) -> Tensor:
     update = as_update(value, x, get_slice(x, index=index).shape)
     return set_slice.reusing(x, update, index=index)
 
 
-tensor_method("__getitem__", _getitem)
-tensor_method("__setitem__", _setitem)
+tensor_method("__getitem__", partial(read_window, get_slice, _read))
+tensor_method("__setitem__", partial(write_window, set_slice, _stretch_into, _write.reusing))  # type: ignore[attr-defined]

@@ -113,3 +113,42 @@ def test_a_fused_function_takes_part_in_every_transform():
     np.testing.assert_allclose(rt.vmap(first)(x[None])[0], slope)
     with pytest.raises(ValueError, match="huber_loss: delta must be positive"):
         rt.nn.huber_loss(x, t, delta=-1.0)
+
+
+def test_a_tensor_from_outside_is_read_every_time():
+    w = rt.ones(3)
+    f = replayed(lambda x: x * w)
+    for i in range(1, 5):
+        assert f(rt.ones(3)).tolist() == [i] * 3
+        w += 1
+
+
+def test_large_constants_are_computed_by_the_script_and_not_kept():
+    calls = []
+
+    @replayed
+    def ramp(n):
+        calls.append(n)
+        return rt.arange(n) * (rt.asarray(1.0) + 1)
+
+    made = [ramp(50_000) for _ in range(4)]
+    assert len(calls) == 2 and len({np.asarray(each).ctypes.data for each in made}) == 4
+    np.testing.assert_array_equal(made[-1], np.arange(50_000) * 2.0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: rt.linspace(-1, 7, x.size, dtype=x.dtype),
+        lambda x: rt.arange(0.1, 9000, 0.3, dtype=x.dtype),
+        lambda x: rt.tril(x, 1),
+        lambda x: rt.roll(x, (1, 2), (0, 1)),
+        lambda x: rt.random.default_rng(0).normal(1, 3, x.shape, x.dtype),
+    ],
+)
+def test_moves_and_ranges_keep_their_bits_once_they_are_fused(make):
+    x = rt.asarray(np.random.default_rng(0).normal(size=(300, 200)), rt.float32).T
+    first = np.asarray(make(x))
+    for _ in range(200):
+        last = np.asarray(make(x))
+    assert last.tobytes() == first.tobytes()

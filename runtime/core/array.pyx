@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.ref cimport Py_INCREF, PyObject, PyTypeObject
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
@@ -166,11 +167,14 @@ cpdef Array from_scalar(object value, DType dtype):
 
 
 cdef int store_integer(char* data, object value, DType dtype) except -1:
-    cdef int bits = 8 * dtype.itemsize
+    cdef int overflow, bits = 8 * dtype.itemsize
+    cdef bint has_sign = dtype.kind == "i"
+    cdef int64_t pattern = PyLong_AsLongLongAndOverflow(value, &overflow)
+    if overflow > 0 and bits == 64 and not has_sign and not value >> 64:
+        pattern = <uint64_t>value
     # Shifting a number that fits leaves only its sign.
-    if (value >> (bits - 1) not in (0, -1)) if dtype.kind == "i" else value >> bits:
+    elif overflow or (pattern >> (bits - 1) not in (0, -1 if has_sign else 1)):
         raise OverflowError(f"the Python integer {value} does not fit {dtype}")
-    cdef uint64_t pattern = <uint64_t><int64_t>value if dtype.kind == "i" else <uint64_t>value
     if bits == 8:
         (<int8_t*>data)[0] = <int8_t>pattern
     elif bits == 16:

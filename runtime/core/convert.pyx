@@ -9,11 +9,17 @@ from .operators cimport STACK, operators
 from .plans cimport copied
 from .tensor cimport Tensor, alias, constant, new_tensor, snapshot
 
+import contextvars
+
 import numpy as np
 
 from .sizes import Size
 
 cnp.import_array()
+
+# NumPy keeps its handling of overflow in a context variable. Entering `errstate` takes a microsecond.
+cdef object QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 cpdef Tensor as_tensor(object value):
@@ -34,17 +40,15 @@ def from_data(value, dtype=None):
         dtype = as_dtype(dtype).dtype
     if value is None or isinstance(value, (str, bytes)):
         raise TypeError(f"cannot make a tensor of {value!r:.60}; expected numbers")
-    if dtype is None:
-        data = np.array(value, order="C")
-    else:
-        with np.errstate(all="ignore"):
-            data = np.array(value, dtype, order="C")
-    if data.dtype.kind in "OUS":
+    cdef bint as_it_is = type(value) is cnp.ndarray and (dtype is None or dtype is value.dtype)
+    cdef cnp.ndarray data = value if as_it_is else QUIET.copy().run(np.array, value, dtype, order="C")
+    if data.descr.kind in b"OUS":
         raise TypeError(f"cannot make a tensor of {value!r:.60}; expected numbers of at most 64 bits")
     trace = current_trace()
-    if trace is not None and isinstance(value, np.ndarray):
+    if trace is not None and cnp.PyArray_Check(value):
         trace.watch(value)
-    return constant(from_numpy(data, False))
+    array = from_numpy(data, as_it_is)
+    return constant(copied(array) if array.shared else array)
 
 
 cdef bint holds_tensors(object items, int depth) except -1:

@@ -26,6 +26,8 @@ def name_error(error: BaseException, name: str) -> None:
 
 def blame_call(error: BaseException, function: Callable[..., Any], keywords: Iterable[str]) -> None:
     """`name_error`, and advice if one of the `keywords` is another library's."""
+    if function.__name__.startswith("_"):  # the user did not call it
+        return
     name_error(error, function.__name__)
     if type(error) is not TypeError or not keywords:
         return

@@ -33,7 +33,7 @@ cdef enum:
     COPIED_BYTES = 8192
 
 cdef list table = [None] * SLOTS
-# By op, the last plan that was found with attributes, which cost more to hash than all the rest.
+# By op and dict, the last plan that was found with attributes, which cost more to hash than all the rest.
 cdef list latest = [None] * LATEST_SLOTS
 
 # What stands for the attributes in the key of a plan that serves all their values.
@@ -111,7 +111,7 @@ cdef Plan find_plan(object op, tuple layouts, dict attrs):
     """The plan that was remembered, or None. The operands themselves may stand for their layouts."""
     if attrs is None:
         return look_up(op, layouts, None)
-    cdef Py_ssize_t slot = (<uintptr_t><PyObject*>op >> 4) % LATEST_SLOTS
+    cdef Py_ssize_t slot = ((<uintptr_t><PyObject*>op ^ <uintptr_t><PyObject*>attrs) >> 4) % LATEST_SLOTS
     cdef Plan plan = <Plan>latest[slot]
     if same_operands(plan, op, layouts) and (plan.attrs is attrs or plan.attrs is any_attrs):
         return plan

@@ -9,7 +9,8 @@ from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy
 
 from .dtypes cimport DType
-from .graph cimport ALIAS, APPLY, PICK, SOURCE, Node, Scope, ancestors, current_scope, is_live, thread_state
+from .graph cimport APPLY, PICK, SOURCE, STOP, Node, Scope, ancestors, current_scope, is_live, thread_state
+from .layout cimport Layout
 from .operators cimport Operation
 from .plans cimport copied
 from .tensor cimport Tensor, constant, new_tensor, node_of, stop_gradient
@@ -19,7 +20,8 @@ import math
 from types import MethodType
 
 from .errors import MISUSES, blame_call
-from .kernels import Elementwise
+from .kernels import Assemble, Elementwise, View
+from .sizes import SizeTable
 from .tensor import placeholder
 
 cdef enum:
@@ -131,41 +133,91 @@ cdef object with_placeholders(object value, Scope scope, list nodes):
     return value
 
 
+cdef bint is_small(Layout layout) except -1:
+    stored = math.prod([size for size, stride in zip(layout.shape, layout.strides) if stride])
+    return stored * layout.dtype.itemsize <= LARGEST_CONSTANT and layout.device == "cpu"
+
+
+cdef object outcome(Node node, tuple operands):
+    """What a node makes of the values of its inputs."""
+    if node.kind == APPLY:
+        return (<Operation>node.op).call(operands, node.attrs)
+    if node.kind == STOP:
+        return stop_gradient(operands[0])
+    return fresh(operands[0][node.index] if node.kind == PICK else operands[0])
+
+
+cdef dict folded(list order):
+    """The values of the nodes that depend on no input, unless they would take much memory."""
+    cdef dict known = {}
+    cdef Node node
+    for node in order:
+        if node.kind == SOURCE:
+            known[node] = new_tensor(node.array, None)
+        elif node.shape is not None and node.device == "cpu" and all([x in known for x in node.inputs]):
+            is_view = node.kind != APPLY or isinstance(node.op.kernel, View)
+            if is_view or math.prod(node.shape) * node.dtype.itemsize <= LARGEST_CONSTANT:
+                known[node] = outcome(node, tuple([known[x] for x in node.inputs]))
+    return known
+
+
+@cython.final
+cdef class Line:
+    """A node, the slots that it reads and writes, and those that no later line reads."""
+
+    cdef Node node
+    cdef tuple reads, spent
+    cdef Py_ssize_t slot
+    cdef bint reuses, consumes  # its first operand, as a spent slot or as the function's first tensor
+
+    def __init__(self, Node node, dict slots, set needed, bint last):
+        self.node, self.slot, self.reads = node, slots[node], tuple([slots[x] for x in node.inputs])
+        self.spent = tuple(set(self.reads) - needed)
+        if node.kind == APPLY and self.reads and self.reads.count(self.reads[0]) == 1:
+            self.reuses, self.consumes = self.reads[0] in self.spent, last and self.reads[0] == 0
+
+
 @cython.final
 cdef class Script:
-    """The ops that a function applied. Slots number its tensors, and then the result of each line.
+    """The ops that a function applied. Slots number its tensors, its constants, and the results of lines.
 
-    Elementwise ops give the same bits in one fused pass. So once they have cost as much as compiling
-    would, the calls that nothing differentiates go to a compiled program. Sums and derivatives may
-    round differently there, so a script that is `always` compiled is so from the first call on.
+    Elementwise ops and moves give the same bits in one fused pass. So once they have cost as much as
+    compiling would, the calls that nothing differentiates go to a compiled program. Sums and derivatives
+    may round differently there, so a script that is `always` compiled is so from the first call on.
     """
 
-    cdef list lines  # (node, the slots that it reads, those of them that no later line reads)
-    cdef list outputs
-    cdef object container, constants
+    cdef list lines, outputs
+    cdef list initial  # the slots after those of the function's tensors
+    cdef object container, arguments, compiled
     cdef bytes key
-    cdef object compiled
     cdef int64_t work, spent
-    cdef bint always
+    cdef bint always, has_small_constants
 
     def __init__(self, list inputs, list roots, container):
         cdef Node node
-        cdef dict slots = {node: i for i, node in enumerate(inputs)}
-        cdef list order = [node for node in ancestors(roots) if node not in slots]
-        slots.update({node: i for i, node in enumerate(order, len(inputs))})
-        self.outputs, self.container, self.lines = [slots[node] for node in roots], container, []
-        needed = {*self.outputs, *range(len(inputs))}
+        cdef Line line
+        cdef set given = set(inputs)
+        cdef list order = [node for node in ancestors(roots) if node not in given]
+        cdef dict known = folded(order)
+        order = [node for node in order if node not in known]
+        read = [*roots, *[parent for node in order for parent in node.inputs]]
+        known = {node: known[node] for node in read if node in known}
+        cdef dict slots = {node: i for i, node in enumerate([*inputs, *known, *order])}
+        self.initial, self.lines, self.container = [*known.values(), *[None] * len(order)], [], container
+        self.outputs = [slots[node] for node in roots]
+        self.has_small_constants = all([is_small((<Tensor>x).array.layout) for x in known.values()])
+        needed = {*self.outputs, *range(len(inputs) + len(known))}
         for node in reversed(order):
-            reads = tuple([slots[parent] for parent in node.inputs])
-            self.lines.append((node, reads, tuple(set(reads) - needed)))
-            needed.update(reads)
+            line = Line(node, slots, needed, not self.lines)
+            needed.update(line.reads)
+            self.lines.append(line)
         self.lines.reverse()
-        calls = [node for node in order if node.kind == APPLY]
-        if len(calls) > 1 and all([is_exact_when_fused(node) for node in calls]):
-            self.work = sum([CALL_WORK + math.prod(node.shape) for node in calls])
+        passes = [node for node in order if node.kind == APPLY and not isinstance(node.op.kernel, View)]
+        if len(passes) > 1 and all([is_exact_when_fused(node) for node in passes]):
+            self.work = sum([CALL_WORK + math.prod(node.shape) for node in passes])
 
     cdef object apply(self, list tensors, bint consumes):
-        if not self.is_worth_compiling(tensors):
+        if consumes or not self.is_worth_compiling(tensors):
             return self.run(tensors, consumes)
         if self.compiled is None:
             self.compiled = compile(self.traced)
@@ -190,53 +242,41 @@ cdef class Script:
         cdef Py_ssize_t nbytes = key.length * sizeof(uint64_t)
         return len(self.key) == nbytes and memcmp(<char*>self.key, key.words, nbytes) == 0
 
-    cdef bint is_small(self) except -1:
-        cdef Node node
-        for node, _, _ in self.lines:
-            if node.kind != SOURCE:
-                continue
-            stored = node.array.layout.size if any(node.array.layout.strides) else 1
-            if stored * node.dtype.itemsize > LARGEST_CONSTANT or node.device != "cpu":
-                return False
-        return True
-
-    cdef object run(self, list slots, bint consumes):
+    cdef object run(self, list tensors, bint consumes):
         """With `consumes`, the last op may overwrite the function's first tensor."""
-        cdef Node node
-        cdef tuple reads, spent, operands
-        cdef Py_ssize_t i
-        cdef Py_ssize_t last = len(slots) + len(self.lines) - 1
-        for node, reads, spent in self.lines:
-            if node.kind == APPLY:
-                operands = PyTuple_New(len(reads))
-                for i in range(len(reads)):
-                    value = slots[<Py_ssize_t>reads[i]]
-                    Py_INCREF(value)
-                    PyTuple_SET_ITEM(operands, i, value)
-                spare = reads and (reads[0] in spent or (consumes and reads[0] == 0 and len(slots) == last))
-                if spare and reads.count(reads[0]) == 1:
-                    value = (<Operation>node.op).call_reusing(operands, node.attrs)
-                else:
-                    value = (<Operation>node.op).call(operands, node.attrs)
-            elif node.kind == SOURCE:
-                # DLPack lets others write to a result, so a result is never the constant itself.
-                value = constant(copied(node.array) if len(slots) in self.outputs else node.array)
+        cdef Line line
+        cdef tuple operands
+        cdef Py_ssize_t i, inputs = len(tensors)
+        cdef list slots = tensors + self.initial
+        if thread_state().trace != NULL:
+            slots[inputs:] = [x if x is None else constant((<Tensor>x).array) for x in self.initial]
+        for line in self.lines:
+            operands = PyTuple_New(len(line.reads))
+            for i in range(len(line.reads)):
+                value = slots[<Py_ssize_t>line.reads[i]]
+                Py_INCREF(value)
+                PyTuple_SET_ITEM(operands, i, value)
+            if line.reuses or (consumes and line.consumes):
+                slots[line.slot] = (<Operation>line.node.op).call_reusing(operands, line.node.attrs)
             else:
-                value = slots[reads[0]][node.index] if node.kind == PICK else slots[reads[0]]
-                if node.kind == PICK or node.kind == ALIAS:
-                    value = fresh(value)
-                else:
-                    value = stop_gradient(value)
-            slots.append(value)
-            for i in spent:
+                slots[line.slot] = outcome(line.node, operands)
+            for i in line.spent:
                 slots[i] = None
         if self.container is None:
-            return fresh(slots[<Py_ssize_t>self.outputs[0]])
-        return self.container([fresh(slots[i]) for i in self.outputs])
+            return self.output(slots, self.outputs[0], inputs)
+        return self.container([self.output(slots, i, inputs) for i in self.outputs])
+
+    cdef inline Tensor output(self, list slots, Py_ssize_t slot, Py_ssize_t inputs):
+        # DLPack lets others write to a result, so a result is never a constant itself.
+        if slot >= inputs and self.initial[slot - inputs] is not None:
+            return constant(copied((<Tensor>self.initial[slot - inputs]).array))
+        return fresh(slots[slot])
 
 
 cdef bint is_exact_when_fused(Node node) except -1:
-    plain = isinstance(node.op.kernel, Elementwise) and node.op.function is None
+    kernel = node.op.kernel
+    moves = isinstance(kernel, Assemble) and kernel.combine is None
+    plain = (isinstance(kernel, Elementwise) or moves or not node.inputs) and node.op.function is None
     return plain and node.shape is not None and node.device == "cpu"
 
 
@@ -252,9 +292,22 @@ cdef bint any_large(object operands) except -1:
 
 
 class Rehearsal(Scope):
-    """The call on placeholders that a script is made from."""
+    """The call on placeholders that a script is made from. As in `jit`, every op is recorded."""
 
-    calls_compiled = False
+    calls_compiled = keeps_composites = False
+
+    def __init__(self):
+        super().__init__(True)
+        self.sizes = SizeTable()
+
+    def capture(self, tensor):
+        raise TypeError("a script would miss later updates of a tensor that is not an argument")
+
+    def count_op(self):
+        pass
+
+    def watch(self, array):
+        pass
 
 
 @cython.final
@@ -267,6 +320,7 @@ cdef class replayed:
 
     cdef object function
     cdef dict scripts  # by digest; True for a call that came once, and False for one that has no script
+    cdef Script latest
     cdef bint fuses
     cdef dict __dict__
 
@@ -301,15 +355,18 @@ cdef class replayed:
             if self.fuses and type(scope := current_scope()) is Rehearsal:
                 (<object>scope).calls_compiled |= any_large((*args, *kwargs.values()))
             return PyObject_Call(self.function, args, kwargs)
+        if self.latest is not None and self.latest.is_for(&key):
+            return self.latest.apply(tensors, consumes)
         cdef object name = digest(&key)
         script = self.scripts.get(name)
         if script is True or (script is None and self.fuses and any_large(tensors)):
             script = self.script_for(&key, args, kwargs, self.fuses and any_large(tensors))
             self.remember(name, script)
         if type(script) is Script and (<Script>script).is_for(&key):
+            self.latest = script
             return (<Script>script).apply(tensors, consumes)
         result = PyObject_Call(self.function, args, kwargs)
-        if script is None and (tensors or type(result) is not Tensor or result.size <= LARGEST_CONSTANT):
+        if script is None:
             self.remember(name, True)
         return result
 
@@ -321,22 +378,22 @@ cdef class replayed:
 
     cdef object script_for(self, Key* key, tuple args, dict kwargs, bint compiled):
         cdef list inputs = []
-        constants = constants_in((args, kwargs))
+        arguments = constants_in((args, kwargs))
         with Rehearsal() as scope:
             args, kwargs = with_placeholders((args, kwargs), scope, inputs)
             try:
                 result = self.function(*args, **kwargs)
             except TypeError:  # it needs the data, for a size or as a Python number
                 return False
+            single = type(result) is Tensor
+            roots = [node_of(tensor) for tensor in ([result] if single else result)]
         if scope.calls_compiled and not compiled:  # its ops would not give that function's bits
             return False
-        single = type(result) is Tensor
-        roots = [node_of(tensor) for tensor in ([result] if single else result)]
         container = None if single else getattr(type(result), "_make", type(result))
         cdef Script script = Script(inputs, roots, container)
-        script.key, script.constants = (<char*>key.words)[:key.length * sizeof(uint64_t)], constants
+        script.key, script.arguments = (<char*>key.words)[:key.length * sizeof(uint64_t)], arguments
         script.always = compiled
-        return script if script.is_small() else False
+        return script if script.has_small_constants else False
 
 
 def fused(function):

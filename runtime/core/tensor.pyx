@@ -246,7 +246,8 @@ cdef class Tensor:
     def __array__(self, dtype=None, copy=None):
         if self.requires_grad:
             raise TypeError("converting to NumPy would cut the gradient of this tensor; call .detach() first")
-        return np.array(self.data("converting to NumPy").numpy(), dtype, copy=copy)
+        values = self.data("converting to NumPy").numpy()
+        return values if dtype is None and not copy else np.array(values, dtype, copy=copy)
 
     def __bool__(self):
         return bool(only_element(self, "bool()"))
