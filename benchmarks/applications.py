@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from libraries import Function, Library
 from workloads import (
     POISSON,
@@ -119,6 +120,50 @@ def peaks(lib: Library, t: Any, y: Any, heights: Any, centres: Any, widths: Any)
     return lib.xp.sum((model - y) ** 2)
 
 
+def neighbours(lib: Library, first: Any, second: Any, x: Any, centres: Any, *weights: Any) -> Any:
+    """The squared forces of a potential that passes one message along each listed pair."""
+    xp = lib.xp
+
+    def energy(x: Any) -> Any:
+        distance = xp.sqrt(xp.sum((x[first] - x[second]) ** 2, axis=-1) + 0.01)
+        messages = xp.tanh(xp.exp(-((distance[:, None] - centres) ** 2)) @ weights[0])
+        return xp.sum(xp.tanh(0.05 * lib.segment_sum(messages, first, x.shape[0])) @ weights[1])
+
+    return xp.mean(lib.grad(energy)(x) ** 2)
+
+
+def gaussian_process(lib: Library, identity: Any, x: Any, y: Any, log_scales: Any) -> Any:
+    """The negative log likelihood, less a constant."""
+    xp, z = lib.xp, x * lib.xp.exp(log_scales)
+    kernel = xp.exp(-0.5 * xp.sum((z[:, None] - z) ** 2, axis=-1)) + 0.1 * identity
+    factor = xp.linalg.cholesky(kernel)
+    return xp.sum(lib.solve_lower(factor, y) ** 2) / 2 + xp.sum(xp.log(xp.diagonal(factor)))
+
+
+def recurrent(lib: Library, x: Any, from_input: Any, from_state: Any, bias: Any) -> Any:
+    state, total = lib.xp.tanh(x[0] @ from_input), 0
+    for step in range(1, x.shape[0]):
+        state = lib.xp.tanh(x[step] @ from_input + 0.2 * state @ from_state + bias)
+        total = total + lib.xp.mean(state**2)
+    return total
+
+
+def rays(lib: Library, target: Any, points: Any, *weights: Any) -> Any:
+    """The error in the brightness of rays through a field of density and colour."""
+    xp = lib.xp
+    hidden = xp.sin(xp.sin(points @ weights[0] + weights[1]) @ weights[2] + weights[3])
+    field = hidden @ weights[4] + weights[5]
+    depth = 0.1 * xp.exp(field[..., 0])
+    shares = xp.exp(depth - xp.cumsum(depth, 1)) * (1 - xp.exp(-depth))
+    return xp.mean((xp.sum(shares * field[..., 1], axis=1) - target) ** 2)
+
+
+def denoising(lib: Library, noisy: Any, u: Any) -> Any:
+    """Total variation: a single, large stencil."""
+    down, right = u[1:, :-1] - u[:-1, :-1], u[:-1, 1:] - u[:-1, :-1]
+    return lib.xp.sum(lib.xp.sqrt(down**2 + right**2 + 0.01)) + lib.xp.sum((u - noisy) ** 2)
+
+
 def with_boundary(residual: Spelling) -> Spelling:
     def loss(lib: Library, edge: Any, x: Any, *weights: Any) -> Any:
         u: Function = partial(network, lib.xp.tanh, weights)
@@ -170,4 +215,22 @@ WORKLOADS = [
     program("attention", attention, 1, uniform((64, 50, 32), *[(32, 32)] * 3)),
     program("gravity", gravity, 1, uniform((700,), (700, 3), dtype="float64")),
     program("peaks", peaks, 2, uniform((2000,), (2000,), (6,), (6,), (6,), dtype="float64")),
+    program(
+        "neighbours",
+        neighbours,
+        4,
+        joined(
+            lambda rng: [np.arange(2000).repeat(20), rng.integers(2000, size=40_000)],
+            uniform((2000, 3), (16,), (16, 32), (32,)),
+        ),
+    ),
+    program(
+        "gaussian-process",
+        gaussian_process,
+        3,
+        joined(lambda rng: [np.eye(300)], uniform((300, 4), (300, 1), (4,), dtype="float64")),
+    ),
+    program("recurrent", recurrent, 1, uniform((30, 64, 8), (8, 32), (32, 32), (32,))),
+    program("rays", rays, 2, joined(uniform((1024,), (1024, 32, 3)), weights_of([3, 32, 32, 2]))),
+    program("denoising", denoising, 1, uniform((1024, 1024), (1024, 1024))),
 ]

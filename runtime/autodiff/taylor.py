@@ -25,8 +25,8 @@ from .transforms import Function
 from .twins import content
 
 MOST_ORDERS = 32
-# Where each derivative of a function is a new op, the recursion closes only in their expansions. From
-# this order on, that saves more than the ops' own rules do.
+# Where each derivative of a function is a new op, the recursion closes only in their expansions.
+# From this order on, that saves more than the ops' own rules do.
 EXPANDING_ORDER = 5
 
 
