@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -12,10 +13,9 @@ from runtime.plugin import (
     COMPLEXES,
     FLOATS,
     Case,
-    DType,
-    Lines,
     Op,
     Spec,
+    Stacked,
     Tensor,
     as_tensor,
     composite,
@@ -32,6 +32,7 @@ from runtime.plugin import (
 )
 
 from .axes import Axes, all_from_end, as_size, from_end
+from .fourier_plans import choose
 from .promotion import inexact, real_dtype
 from .slicing import WHOLE
 
@@ -43,10 +44,6 @@ __all__ = [
 Norm = Literal["backward", "ortho", "forward"] | None
 Sizes = Sequence[int] | None
 OPPOSITE: dict[Any, Any] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
-
-
-def _complex(dtype: DType) -> tuple[DType]:
-    return (promote_types(inexact(dtype)[0], rt.complex64),)
 
 
 def _resized(x: Tensor, size: Any, axis: int) -> Tensor:
@@ -66,10 +63,10 @@ def _multiplicity(like: Tensor, n: Any, axis: int) -> Tensor:
     return 2 - ((k == 0) | (2 * k == n)).astype(real_dtype(like.dtype))
 
 
-def _inverse_real_kernel(x: Any, n: int, axis: int, norm: Any, out: Any = None) -> Any:
+def _inverse_real_kernel(x: Any, n: int, axis: int, norm: Any) -> Any:
     if not x.shape[axis]:  # NumPy would return uninitialised memory
         x = np.zeros((*x.shape[:axis], 1, *x.shape[axis:][1:]), x.dtype)
-    return np.fft.irfft(x, n, axis, norm, out)
+    return np.fft.irfft(x, n, axis, norm)
 
 
 def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
@@ -78,10 +75,12 @@ def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
         require(norm in OPPOSITE, "norm is {!r}; expected one of {}", norm, list(OPPOSITE))
         shape = list(x.shape)
         shape[axis] = n // 2 + 1 if name == "rfft" else n
-        return Spec(shape, real_dtype(x.dtype) if name == "irfft" else _complex(x.dtype)[0])
+        dtype = promote_types(x.dtype, rt.complex64)
+        return Spec(shape, real_dtype(dtype) if name == "irfft" else dtype)
 
     def transpose(g: Tensor, x: Tensor, n: Any, axis: int, norm: str) -> Tensor:
-        return _resized(adjoint(g, n=n, axis=axis, norm=OPPOSITE[norm]), x.shape[axis], axis)
+        y = adjoint(g, n=n, axis=axis, norm=OPPOSITE[norm])
+        return _resized(y if x.dtype.kind == "c" else rt.real(y), x.shape[axis], axis)
 
     def on_cuda(x: Any, n: int, axis: int, norm: str) -> Any:
         import cupy
@@ -99,12 +98,12 @@ def _transform(name: str, adjoint: Callable[..., Tensor]) -> Op:
     kernel = _inverse_real_kernel if name == "irfft" else getattr(np.fft, name)
     return linear(
         name,
-        Lines(kernel),
+        Stacked(kernel, choose=functools.partial(choose, name)),
         spec,
         [transpose],
         batch="leading",
-        dtypes=FLOATS if name == "rfft" else COMPLEXES,
-        promote=(lambda x: (widened(inexact(x)[0]),)) if name == "rfft" else _complex,
+        dtypes=FLOATS if name == "rfft" else FLOATS + COMPLEXES,
+        promote=lambda dtype: (widened(inexact(dtype)[0]),),
         cuda=on_cuda,
         reference=kernel,
         cases=[

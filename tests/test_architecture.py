@@ -58,7 +58,7 @@ def test_a_layer_imports_only_those_below_it(layer):
 def is_public(name):
     _, first, second, *_ = [*name.split("."), "", ""]
     if first == "plugin":
-        return second in ("", "abi", "vector", *runtime.plugin.__all__)
+        return second in ("", "abi", "stacks", "vector", *runtime.plugin.__all__)
     return first not in LAYERS and not re.search(r"\._(?!_)", name)
 
 

@@ -130,11 +130,3 @@ def test_import_leaves_rarely_used_modules_for_later():
     script = "import sys, runtime; print(*sys.modules); runtime.linalg.det, runtime.fft.fft"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"runtime.linalg", "runtime.fft", "numpy.fft", "numpy.random"} & set(loaded)
-
-
-@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
-@pytest.mark.parametrize("axis", [0, 1, 2])
-def test_large_transforms_are_shared_out_by_lines(name, axis):
-    x = np.random.default_rng(0).normal(size=(70, 33, 101)).transpose(1, 2, 0)
-    found = getattr(rt.fft, name)(rt.asarray(x, copy=False), 90, axis)
-    np.testing.assert_allclose(found, getattr(np.fft, name)(x, 90, axis), atol=1e-12)

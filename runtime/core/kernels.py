@@ -7,7 +7,6 @@ blocks and other devices need to know of it. Strides and offsets here count elem
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -29,7 +28,8 @@ from .plans import (
     copy_step,
 )
 from .reduction import Reduction
-from .routines import LinesPlan, RoutinePlan
+from .routines import RoutinePlan
+from .stacks import StackPlan, StackStep
 from .step import Step, merge_axes
 from .stretch import Stretch
 from .windows import WindowPlan, WindowUpdatePlan, window_view
@@ -37,7 +37,7 @@ from .windows import WindowPlan, WindowUpdatePlan, window_view
 Strides = tuple[int, ...]
 Attrs = dict[str, Any]
 
-ELEMENTS_PER_PART, FEWEST_LINES, MOST_PARTS = 1 << 15, 16, 64
+ELEMENTS_PER_PART, MOST_PARTS = 1 << 15, 64
 
 
 class Kernel:
@@ -414,20 +414,44 @@ class Routine(Function):
         return RoutinePlan(chosen, parts, result, self.updates, general)
 
 
-class Lines(Function):
-    """A `Function` of one array that works on each line along the attribute `axis` on its own.
+class Problem(NamedTuple):
+    """What a `Stacked` kernel does once for each position along the axes `stack` of all operands.
 
-    It writes its result to the keyword `out`. Large arrays are shared out among the threads, which
-    pays if the function releases the GIL.
+    loop: a native loop, or the capsule of one. As for a generalised ufunc, `count` is a number of
+        problems, and `strides` has each operand's from one to the next, and then all the others.
+        Its context is a `Stack`; see `runtime/plugin/stacks.pxd`.
+    arguments: integers for the context. An array, a loop or a capsule is passed as its address.
+    work, workspace: as for a `Step`, for one problem.
+    grain: how many problems the loop likes to get at once.
     """
 
+    loop: Any
+    stack: Sequence[int]
+    arguments: Sequence[Any]
+    work: int
+    workspace: int = 0
+    grain: int = 1
+    uses_blas: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stacked(Function):
+    """A `Function` of a stack of independent problems, with a compiled stand-in on the CPU.
+
+    `choose(*layouts, **attrs)` gives a `Problem`, or None where there is no stand-in. It is not
+    asked about empty operands. If the loop returns RT_BAD_VALUE, `function` has the last word.
+    """
+
+    choose: Callable[..., Problem | None]
+
     def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
-        x, result = inputs[0], make_layout(outputs[0].dtype, outputs[0].shape)
-        if x.dtype in self.extras:
-            return super().plan(op, inputs, outputs, attrs)
-        others = [(n, i) for i, n in enumerate(x.shape) if i != attrs["axis"] % x.ndim]
-        size, axis = max(others, default=(1, 0))
-        count = max(1, min(result.size // ELEMENTS_PER_PART, size // FEWEST_LINES, MOST_PARTS))
-        bounds = itertools.pairwise(size * i // count for i in range(count + 1))
-        parts = [(*[slice(None)] * axis, slice(*pair)) for pair in bounds]
-        return LinesPlan(self.function, parts, result, op.label)
+        general = super().plan(op, inputs, outputs, attrs)
+        results = [make_layout(spec.dtype, spec.shape) for spec in outputs]
+        operands = [*inputs, *results]
+        problem = self.choose(*inputs, **attrs) if all(x.size for x in operands) else None
+        if problem is None:
+            return general
+        strides = [[n * x.dtype.itemsize for n in x.strides] for x in operands]
+        axes = [(inputs[0].shape[i], *[each[i] for each in strides]) for i in problem.stack]
+        others = [n for each in strides for i, n in enumerate(each) if i not in problem.stack]
+        return StackPlan(StackStep(op.name, problem, axes, others, len(operands)), results, general)

@@ -7,6 +7,3 @@ class RoutinePlan(Plan):
     def __init__(
         self, choice: Any, parts: int, layout: Layout, updates: bool, fallback: Plan
     ) -> None: ...
-
-class LinesPlan(Plan):
-    def __init__(self, function: Any, parts: list[Any], layout: Layout, label: str) -> None: ...

@@ -1,19 +1,14 @@
-"""Running a kernel in parts on the pool: a compiled routine, or a Python function of slices."""
+"""Running a compiled routine in parts on the pool."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stdint cimport int64_t
 
 from .array cimport Array, empty
 from .layout cimport MAX_RANK, Layout
 from .plans cimport Plan, copied
-from .threads cimport exception_for, parallel, park_exception, start_workers, thread_count
+from .threads cimport exception_for, parallel, start_workers, thread_count
 from .windows cimport copied_for_update
-
-from .loop import blame_kernel
-
-cnp.import_array()
 
 ctypedef int (*routine)(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil
 
@@ -85,51 +80,3 @@ cdef class RoutinePlan(Plan):
         if status < 0:  # Ctrl-C
             raise exception_for(status, "")
         return self.fallback.run(arrays, attrs) if status else result
-
-
-cdef int run_slice(void* context, int64_t part, char* workspace) noexcept with gil:
-    try:
-        (<object>context)(part)
-    except BaseException as error:
-        return park_exception(error)
-    return 0
-
-
-@cython.final
-cdef class LinesPlan(Plan):
-    """See `kernels.Lines`. Each index in `parts` chooses a slice of the input and of the output."""
-
-    cdef object function
-    cdef list parts
-    cdef Layout layout
-    cdef str label
-
-    def __init__(self, function, list parts, Layout layout, str label):
-        self.function, self.parts, self.layout, self.label = function, parts, layout, label
-
-    cpdef object run(self, tuple arrays, dict attrs):
-        cdef Array result = empty(self.layout)
-        out = result.numpy()
-        cnp.PyArray_ENABLEFLAGS(out, cnp.NPY_ARRAY_WRITEABLE)
-        try:
-            if len(self.parts) > 1:
-                self.run_parts((<Array>arrays[0]).numpy(), out, attrs)
-            else:
-                self.function((<Array>arrays[0]).numpy(), out=out, **attrs)
-        except Exception as error:
-            blame_kernel(error, self.label)
-            raise
-        return result
-
-    cdef int run_parts(self, x, out, dict attrs) except -1:
-        def work(part):
-            self.function(x[self.parts[part]], out=out[self.parts[part]], **attrs)
-
-        cdef int status
-        cdef int64_t count = len(self.parts)
-        start_workers()
-        with nogil:
-            status = parallel(run_slice, <void*>work, count, 0)
-        if status:
-            raise exception_for(status, self.label)
-        return 0
