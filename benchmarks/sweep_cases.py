@@ -188,6 +188,9 @@ STATEMENTS = {
     """,
     "linalg": """
         linalg.solve(a, a[0] + 1)
+        linalg.solve_triangular(a, a) | linalg.solve_triangular(a, a, upper=True)
+        linalg.cho_solve((a, True), a[:2].T) | cholesky_solve(a[:2].T, tril(a))
+        linalg.lstsq(a[:, ::2], a[:2].T)
         linalg.inv(a)
         linalg.det(a)
         linalg.slogdet(a)[1]

@@ -23,7 +23,6 @@ from runtime.plugin import (
     hookimpl,
     ops_in,
     promote_types,
-    public_composite,
     replayed,
     same_shape,
 )
@@ -34,16 +33,18 @@ from .matrices import (
     diagonals,
     hermitian_part,
     identity_like,
+    lower_half,
     matrix_op,
     matrix_sizes,
     positive_definite,
     spread,
     square_sizes,
 )
+from .matrix_plans import by_lapack, for_qr
 from .promotion import real_dtype
-from .solving import default_rtol, inv, solve
+from .solving import solve, solve_triangular
 
-__all__ = ["eig", "eigh", "eigvals", "eigvalsh", "matrix_rank", "qr", "svd", "svdvals"]
+__all__ = ["eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
 
 Pair = tuple[Tensor, Tensor]
 _VALUES_ALONE: list[Op] = []
@@ -109,11 +110,11 @@ def _eigh_spec(a: Spec) -> tuple[Spec, Spec]:
 
 def _eigh_jvp(t: Tensor, a: Tensor, out: Pair) -> Pair:
     values, vectors = out
-    rotated = adjoint(vectors) @ hermitian_part(t) @ vectors
-    slope = vectors @ (rotated * _inverse_gaps(values))
+    moved = hermitian_part(t) @ vectors
+    slope = vectors @ (adjoint(vectors) @ moved * _inverse_gaps(values))
     if a.dtype.kind == "c":
         slope = slope + vectors * _turn(vectors[..., :1, :], slope[..., :1, :])
-    return rt.real(diagonals(rotated)), slope
+    return rt.real(rt.vecdot(vectors, moved, axis=-2)), slope
 
 
 _FREE = {"cuda": "the order and the signs of the vectors are the library's choice"}
@@ -122,6 +123,7 @@ _eigh = matrix_op(
     "eigh",
     lambda xp, a: tuple(xp.linalg.eigh(a)),
     _eigh_spec,
+    choose=lambda a: by_lapack("eigh_lo", a),
     jvp=[_eigh_jvp],
     skip=_FREE,
     reference=lambda a: tuple(np.linalg.eigh((a + a.conj().mT) / 2)),
@@ -134,6 +136,7 @@ _eigvalsh = _values_alone(
     0,
     lambda xp, a: xp.linalg.eigvalsh(a),
     shape=lambda a: _eigh_spec(a)[0],
+    choose=lambda a: by_lapack("eigvalsh_lo", a),
     reference=lambda a: np.linalg.eigvalsh((a + a.conj().mT) / 2),
     cases=_HERMITIAN,
 )
@@ -187,8 +190,9 @@ _eig = matrix_op(
     "eig",
     lambda xp, a: tuple([_as_complex(xp, part) for part in xp.linalg.eig(a)]),
     _eig_spec,
+    choose=lambda a: by_lapack("eig", a),
     jvp=[_eig_jvp],
-    skip=_FREE,
+    skip=_FREE | {"values": "the signs of the vectors depend on the precision"},
     cases=_SQUARE,
     doc="The eigenvalues and right eigenvectors, always complex.",
 )
@@ -199,6 +203,7 @@ _eigvals = _values_alone(
     lambda xp, a: _as_complex(xp, xp.linalg.eigvals(a)),
     skip=_FREE,
     shape=lambda a: _eig_spec(a)[0],
+    choose=lambda a: by_lapack("eigvals", a),
     cases=_SQUARE,
 )
 
@@ -222,9 +227,9 @@ def _qr_spec(a: Spec, mode: str) -> tuple[Spec, Spec]:
 def _qr_jvp(t: Tensor, a: Tensor, out: Pair, mode: str) -> Pair:
     k = derive(min, *a.shape[-2:])
     q, r = out[0][..., :k], out[1][..., :k]
-    moved = t[..., :k] @ inv(r[..., :k, :])
+    moved = solve_triangular(r[..., :k, :], t[..., :k].mT, "T").mT
     rotated = adjoint(q) @ moved
-    lower = rt.tril(rotated) * (1 - 0.5 * identity_like(rotated))
+    lower = lower_half(rotated)
     slope = _completed(out[0], moved + q @ (lower - adjoint(lower) - rotated))
     return slope, rt.triu(adjoint(slope) @ a + adjoint(out[0]) @ t)
 
@@ -233,6 +238,7 @@ _qr = matrix_op(
     "qr",
     lambda xp, a, mode: tuple(xp.linalg.qr(a, mode)),
     _qr_spec,
+    choose=for_qr,
     jvp=[_qr_jvp],
     skip=_FREE,
     cases=[
@@ -289,13 +295,14 @@ def _svd_jvp(t: Tensor, a: Tensor, out: Any, full: bool) -> tuple[Tensor, Tensor
         turn = _turn(*firsts)
         du, dv = du + u * turn, dv + v * turn
     dvh = adjoint(_completed(adjoint(out[2]), dv))
-    return _completed(out[0], du), rt.real(diagonals(rotated)), dvh
+    return _completed(out[0], du), rt.real(rt.vecdot(u, moved, axis=-2)), dvh
 
 
 _svd = matrix_op(
     "svd",
     lambda xp, a, full: tuple(xp.linalg.svd(a, full)),
     _svd_spec,
+    choose=lambda a, full: by_lapack("svd_f" if full else "svd_s", a),
     jvp=[_svd_jvp],
     skip=_FREE,
     cases=[
@@ -311,6 +318,7 @@ _svdvals = _values_alone(
     1,
     lambda xp, a: xp.linalg.svd(a, False, False),
     shape=lambda a: _svd_spec(a, False)[1],
+    choose=lambda a: by_lapack("svd", a),
     cases=[Case(spread(4, 2)), Case(spread(2, 2, 3))],
 )
 
@@ -327,18 +335,6 @@ def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 def svdvals(x: Any, /) -> Tensor:
     """The singular values that `svd` gives."""
     return _svdvals(x)
-
-
-@replayed
-@public_composite("x", reference=np.linalg.matrix_rank, cases=[Case(spread(2, 3, 2))])
-def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Tensor:
-    """How many singular values exceed `tol`, or else `rtol` times the largest, as in `pinv`."""
-    a = as_matrices("matrix_rank", x).detach()
-    s = svdvals(a)
-    if tol is None and rtol is None:
-        return rt.sum(s > default_rtol(a) * s[..., :1], axis=-1)
-    limit = rt.asarray(rtol if tol is None else tol, device=a.device)[..., None]
-    return rt.sum(s > (limit * s[..., :1] if tol is None else limit), axis=-1)
 
 
 @hookimpl

@@ -15,6 +15,7 @@ import runtime as rt
 from runtime.plugin import Case, Op, Spec, Tensor, broadcast_shapes, hookimpl, is_known, ops_in
 
 from .matrices import adjoint, matrix_op, spread, square_sizes, square_spec
+from .matrix_plans import of_square
 from .promotion import real_dtype
 from .solving import inv
 
@@ -103,6 +104,7 @@ _adjugate: Op = matrix_op(
     lambda *inputs: Spec(
         broadcast_shapes(*[square_spec(x).shape for x in inputs]), inputs[0].dtype
     ),
+    choose=of_square("inverse_of", option=True),
     jvp=_adjugate_jvp,
     vjp=_adjugate_vjp,
     batch=_batched_adjugate,
@@ -119,6 +121,7 @@ det = matrix_op(
     "det",
     lambda xp, a: xp.linalg.det(a),
     lambda a: Spec(square_sizes(a)[0], a.dtype),
+    choose=of_square("determinant_of"),
     jvp=[lambda t, a, out: _trace_of_product(_adjugate(a), t)],
     vjp=[lambda g, a, out: g[..., None, None] * adjoint(_adjugate(a))],
     cases=[Case(spread(3, 3)), Case(spread(2, 2, 2))],
@@ -135,6 +138,7 @@ _slogdet = matrix_op(
     "slogdet",
     lambda xp, a: tuple(xp.linalg.slogdet(a)),
     lambda a: (Spec(square_sizes(a)[0], a.dtype), Spec(a.shape[:-2], real_dtype(a.dtype))),
+    choose=of_square("determinant_of", results=2, option=True),
     jvp=[_slogdet_jvp],
     cases=[Case(spread(3, 3)), Case(spread(2, 2, 2))],
     doc="The sign of the determinant and the logarithm of its magnitude.",

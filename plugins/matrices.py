@@ -11,8 +11,20 @@ from typing import Any
 import numpy as np
 
 import runtime as rt
-from runtime.plugin import DType, Op, Spec, Tensor, as_tensor, common_size, custom, require
+from runtime.plugin import (
+    DType,
+    Op,
+    Spec,
+    Stacked,
+    Tensor,
+    as_tensor,
+    common_size,
+    custom,
+    replayed,
+    require,
+)
 
+from .matrix_plans import Choose
 from .promotion import inexact
 
 Sampler = Callable[[np.random.Generator, Any], Any]
@@ -50,8 +62,13 @@ class _ForkGate:
 _forks = _ForkGate()
 
 
-def matrix_op(name: str, kernel: Callable[..., Any], shape: Any, **record: Any) -> Op:
-    """A custom op on floating matrices. `kernel(xp, *arrays, **attrs)` gets NumPy or CuPy."""
+def matrix_op(
+    name: str, kernel: Callable[..., Any], shape: Any, choose: Choose, **record: Any
+) -> Op:
+    """A custom op on floating matrices.
+
+    `kernel(xp, *arrays, **attrs)` gets NumPy or CuPy, wherever `choose` has no compiled loop.
+    """
 
     def on_cpu(*arrays: Any, **attrs: Any) -> Any:
         with _forks.lock():
@@ -66,12 +83,19 @@ def matrix_op(name: str, kernel: Callable[..., Any], shape: Any, **record: Any) 
 
     record.setdefault("batch", "leading")
     record.setdefault("promote", inexact)
-    return custom(name, on_cpu, shape, cuda=on_cuda, **record)
+    record.setdefault("reference", on_cpu)
+    return custom(name, Stacked(on_cpu, choose=choose), shape, cuda=on_cuda, **record)
 
 
 def as_matrices(name: str, x: Any) -> Tensor:
     x = as_tensor(x)
     require(x.ndim > 1, "{}: expected a matrix or a stack of them, got shape {}", name, x.shape)
+    return x
+
+
+def as_squares(name: str, x: Any) -> Tensor:
+    x = as_matrices(name, x)
+    require(x.shape[-2] == x.shape[-1], "{}: expected square matrices, got shape {}", name, x.shape)
     return x
 
 
@@ -91,13 +115,21 @@ def square_spec(a: Spec) -> Spec:
     return Spec((*stack, n, n), a.dtype)
 
 
+@replayed
 def adjoint(x: Tensor) -> Tensor:
     """The conjugate transpose of each matrix."""
-    return rt.conj(x.mT)
+    return rt.conj(x.mT) if x.dtype.kind == "c" else x.mT
 
 
+@replayed
 def hermitian_part(x: Tensor) -> Tensor:
     return 0.5 * (x + adjoint(x))
+
+
+@replayed
+def lower_half(x: Tensor) -> Tensor:
+    """The lower triangle, with half of the diagonal."""
+    return 0.5 * (rt.tril(x) + rt.tril(x, -1))
 
 
 def diagonals(x: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from numpy.linalg import LinAlgError as LinAlgError
 
 from runtime_plugins.decompositions import *
 from runtime_plugins.determinants import *
+from runtime_plugins.least_squares import *
 from runtime_plugins.linalg_variants import *
 from runtime_plugins.norms import *
 from runtime_plugins.solving import *

@@ -13,7 +13,7 @@ from runtime.plugin.listing import described
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 NAMESPACES = {
     "rt": "the array API standard 2025.12, then NumPy",
-    "rt.linalg": "the standard and `numpy.linalg`",
+    "rt.linalg": "the standard, `numpy.linalg` and `scipy.linalg`",
     "rt.fft": "the standard and `numpy.fft`",
     "rt.special": "`scipy.special`",
     "rt.nn": "`torch.nn.functional`",
