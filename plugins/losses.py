@@ -29,7 +29,7 @@ from runtime.plugin import (
 from .expecting import expect, expect_broadcast, expect_real, expect_shape
 from .promotion import inexact
 from .references import from_scipy
-from .softmax import log_softmax
+from .softmax import chosen_log_share, log_softmax
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "huber_loss",
@@ -232,8 +232,7 @@ def _class_loss(
     # Counted from the end, the classes' axis is the same for a batch and for one example.
     axis = min(1 - x.ndim, -1)
     x, classes = x.astype(widened(dtype), copy=False), x.shape[axis]
-    logs = log_softmax(x, axis) if name == "cross_entropy" else x
-    along = (classes, *[1] * (-axis - 1))
+    of_logits, along = name == "cross_entropy", (classes, *[1] * (-axis - 1))
     if weight is not None:
         weight = rt.astype(weight, x.dtype, copy=False)
         expect_shape(name, "a weight", weight, (classes,))
@@ -246,11 +245,12 @@ def _class_loss(
         return shares if weight is None else shares * weight
 
     smooths = type(smoothing) not in (int, float) or smoothing != 0
-    if target.dtype.kind == "f" and name == "cross_entropy":
+    if target.dtype.kind == "f" and of_logits:
         expect_shape(name, "a target of probabilities", target, x.shape)
         shares = target.astype(x.dtype, copy=False)
         shares = (1 - smoothing) * shares + smoothing / classes if smooths else shares
-        return _reduced(name, -total(_times_log(weighed(shares), logs)), reduction).astype(dtype)
+        losses = -total(_times_log(weighed(shares), log_softmax(x, axis)))
+        return _reduced(name, losses, reduction).astype(dtype)
     if target.dtype.kind not in "iu":
         raise TypeError(f"{name}: expected class indices as integers, got {target.dtype}")
     expect_shape(name, "a target", target, [n for i, n in enumerate(x.shape, -x.ndim) if i != axis])
@@ -259,25 +259,20 @@ def _class_loss(
     except IndexError:
         expected = f"from 0 to {classes - 1}, or the ignore_index {ignored}"
         raise IndexError(f"{name}: a target is out of range; expected {expected}") from None
-    counted, column = index >= 0, rt.expand_dims(index, axis)
+    counted, column = index >= 0, rt.expand_dims(rt.maximum(index, 0), axis)
 
-    def picked(terms: Tensor) -> Tensor:
-        if name == "nll_loss" and not is_known(classes, 0):
-            found = rt.take_along_axis(rt.broadcast_to(terms, x.shape), rt.maximum(column, 0), axis)
-            return rt.where(counted, rt.squeeze(found, axis), 0)
-        # A comparison fuses with the softmax before it, and needs no scatter after it.
-        chosen = column == rt.reshape(rt.arange(classes, device=x.device), along)
-        return total(rt.where(chosen, terms, 0))
+    def picked(terms: Tensor, take: Callable[..., Tensor] = rt.take_along_axis) -> Tensor:
+        terms = rt.broadcast_to(terms, x.shape)
+        if is_known(classes, 0):
+            return total(terms)
+        return rt.where(counted, rt.squeeze(take(terms, column, axis=axis), axis), 0)
 
+    losses = 0 - (picked(x, chosen_log_share) if of_logits else picked(x))
     weights = counted.astype(x.dtype) if weight is None else picked(weight)
-    losses = _times_log(weights, 0 - picked(logs))
+    losses = losses if weight is None else _times_log(weights, losses)
     if smooths:
-        spread = _times_log(
-            rt.broadcast_to(
-                rt.asarray(weighed(smoothing / classes), x.dtype, device=x.device), along
-            ),
-            logs,
-        )
+        share = rt.asarray(weighed(smoothing / classes), x.dtype, device=x.device)
+        spread = _times_log(rt.broadcast_to(share, along), log_softmax(x, axis))
         losses = (1 - smoothing) * losses - rt.where(counted, total(spread), 0)
     return _reduced(name, losses, reduction, rt.sum(weights)).astype(dtype, copy=False)
 

@@ -25,19 +25,47 @@ from runtime.plugin import (
 from .axes import Ints, as_shape, as_size
 from .expecting import expect_real, expect_shape
 from .promotion import in_full_precision
-from .statistics import deviations
+from .rows import along_rows
+from .statistics import from_first
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
 Shape = tuple[Any, ...]
+# Larger rows are scaled down to this, or their squares and their slopes could leave the range.
+_LARGEST = 2.0**20
 
 
-def _standardized(x: Tensor, axes: Ints, eps: Any) -> tuple[Tensor, Tensor]:
-    """`x` with mean 0 and variance 1 over `axes`, and the variance that it had."""
-    centered = deviations(x, axes)
-    variance = rt.mean(centered * centered, axes, keepdims=True)
-    centered *= rt.rsqrt(variance + eps)
-    return centered, variance
+def _rescaled(x: Tensor, axes: Ints, eps: Any, centers: bool) -> tuple[Tensor, Tensor]:
+    """`x`, less its mean if it `centers`, with a mean square of 1; and the one that it had."""
+    x = from_first(x, axes) if centers else x
+    size = rt.sum(abs(x.detach()), axes, keepdims=True)
+    shrink = _LARGEST / rt.clip(size, _LARGEST, rt.finfo(x.dtype).max)
+    x = (x - rt.mean(x, axes, keepdims=True) if centers else x) * shrink
+    power = rt.mean(x * x, axes, keepdims=True)
+    x *= rt.rsqrt(power + eps * shrink * shrink)
+    return x, power / shrink / shrink
+
+
+def _reference(x: Any, axes: Ints, eps: float = 1e-5) -> Any:
+    if np.iscomplexobj(x):
+        raise TypeError("expected real numbers")
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
+
+
+_standardize = along_rows(
+    "standardize",
+    lambda x, eps, axes: _rescaled(x, axes, eps, centers=True)[0],
+    reference=lambda x, eps, axes: _reference(x, axes, eps),
+    cases=[Case((2, 19), 0.25, axes=(-1,))],
+    doc="(x - mean(x)) / sqrt(var(x) + eps).",
+)
+_unit_squares = along_rows(
+    "unit_squares",
+    lambda x, eps, axes: _rescaled(x, axes, eps, centers=False)[0],
+    reference=lambda x, eps, axes: x / np.sqrt((x * x).mean(axes, keepdims=True) + eps),
+    cases=[Case((2, 19), 0.25, axes=(-1,))],
+    doc="x / sqrt(mean(x**2) + eps).",
+)
 
 
 def _of_shape(name: str, given: Any, shape: Shape) -> Tensor:
@@ -72,17 +100,10 @@ def _over_last_axes(x: Tensor, name: str, sizes: Any, weight: Any, bias: Any, ep
     for have, want in zip(_checked(name, x, len(shape)).shape[::-1], shape[::-1]):
         require(have == want, "{}: the shape {} does not end in {}", name, x.shape, shape)
     if name == "layer_norm":
-        y = _standardized(x, axes, eps)[0]
+        y = _standardize(x, eps, axes=axes)
     else:
-        eps = rt.finfo(x.dtype).eps if eps is None else eps
-        y = x * rt.rsqrt(rt.mean(x * x, axes, keepdims=True) + eps)
+        y = _unit_squares(x, rt.finfo(x.dtype).eps if eps is None else eps, axes=axes)
     return _affine(y, *[p if p is None else _of_shape(name, p, shape) for p in (weight, bias)])
-
-
-def _reference(x: Any, axes: Ints, eps: float = 1e-5) -> Any:
-    if np.iscomplexobj(x):
-        raise TypeError("expected real numbers")
-    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
 
 
 @fused
@@ -122,7 +143,7 @@ def _over_groups(x: Tensor, groups: Any, weight: Any, bias: Any, eps: Any) -> Te
     require(groups > 0, "group_norm: num_groups must be positive, got {}", groups)
     require(channels % groups == 0, "{}: {} channels do not make {} groups", name, channels, groups)
     grouped = rt.ops.reshape(x, shape=(batch, groups, channels // groups * math.prod(rest)))
-    y = rt.ops.reshape(_standardized(grouped, (-1,), eps)[0], shape=x.shape)
+    y = rt.ops.reshape(_standardize(grouped, eps, axes=(-1,)), shape=x.shape)
     return _affine(y, _per_channel(name, weight, x), _per_channel(name, bias, x))
 
 
@@ -156,6 +177,17 @@ def _follow(name: str, running: Any, observed: Tensor, momentum: Any) -> None:
     assign(running, ((1 - momentum) * running.detach() + momentum * observed).astype(running.dtype))
 
 
+@fused
+def _by_own_statistics(
+    x: Tensor, axes: Ints, weight: Tensor | None, bias: Tensor | None, eps: Any, reports: bool
+) -> tuple[Tensor, ...]:
+    """The normalized `x`; and if it `reports` them, the mean and the variance that it had."""
+    if not reports:
+        return (_affine(_standardize(x, eps, axes=axes), weight, bias),)
+    y, variance = _rescaled(x, axes, eps, centers=True)
+    return _affine(y, weight, bias), rt.mean(x.detach(), axes, keepdims=True), variance.detach()
+
+
 @in_full_precision
 def _over_channels(
     x: Tensor, name: str, running: Any, affine: Any, observes: bool, momentum: Any, eps: Any
@@ -170,12 +202,13 @@ def _over_channels(
         return _affine(x - mean.astype(x.dtype, copy=False), _affine(scale, weight, None), bias)
     count = math.prod([x.shape[axis] for axis in axes])
     require(count > 1, "{}: the shape {} has too few values to normalize over", name, x.shape)
-    y, variance = _standardized(x, axes, eps)
-    if running[0] is not None:
-        _follow(name, running[0], rt.mean(x.detach(), axes, keepdims=True), momentum)
-    if running[1] is not None:
-        _follow(name, running[1], variance * (count / (count - 1)), momentum)
-    return _affine(y, weight, bias)
+    reports = mean is not None or variance is not None
+    y, *observed = _by_own_statistics(x, axes, weight, bias, eps, reports)
+    if mean is not None:
+        _follow(name, running[0], observed[0], momentum)
+    if variance is not None:
+        _follow(name, running[1], observed[1] * (count / (count - 1)), momentum)
+    return y
 
 
 @public_composite(

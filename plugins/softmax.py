@@ -33,6 +33,7 @@ from .peaks import peak, without_axes
 from .promotion import in_full_precision, inexact
 from .references import from_scipy
 from .routines import for_running_log_sum, rows_of_scan
+from .rows import along_rows
 from .scans import delayed
 from .shaping import flattened_if_none
 
@@ -62,7 +63,7 @@ def _total(x: Tensor, axes: Ints) -> Tensor:
 
 def _shares_value(z: Tensor, axes: Ints) -> Tensor:
     terms = rt.exp(z)
-    terms /= _total(terms, axes)
+    terms *= 1 / _total(terms, axes)
     return terms
 
 
@@ -144,9 +145,7 @@ _log_shares = _on_gaps(
 )
 
 
-@in_full_precision
-def _normalized(x: Tensor, name: str, op: Op, axis: Axes) -> Tensor:
-    axes = all_from_end(name, axis, expect_real(name, x).ndim)
+def _normalized(op: Op, x: Tensor, axes: Ints) -> Tensor:
     largest = peak(x, axes=axes, keepdims=True)
     result = op(rt.ops.gap(x, largest), axes=axes)
     # Without a finite maximum the result is NaN. The rules never see that, so that an unused row of
@@ -155,6 +154,63 @@ def _normalized(x: Tensor, name: str, op: Op, axis: Axes) -> Tensor:
     return result
 
 
+def _log_sum(x: Tensor, axes: Ints) -> Tensor:
+    largest = peak(x, axes=axes, keepdims=True)
+    return largest + _log_total(rt.ops.gap(x, largest), axes=axes)
+
+
+def _of_rows(name: str, function: Any, reference: str, **options: Any) -> Op:
+    return along_rows(
+        name,
+        function,
+        reference=lambda x, axes: from_scipy(reference)(x, axes, **options),
+        cases=[Case((2, 19), axes=(-1,))],
+        doc=f"`{reference}` of floats, over axes that are counted from the end.",
+    )
+
+
+_softmax = _of_rows("softmax", lambda x, axes: _normalized(_shares, x, axes), "softmax")
+_log_softmax = _of_rows(
+    "log_softmax", lambda x, axes: _normalized(_log_shares, x, axes), "log_softmax"
+)
+_logsumexp = _of_rows("log_sum", _log_sum, "logsumexp", keepdims=True)
+
+
+@in_full_precision
+def _over(x: Tensor, name: str, op: Op, axis: Axes) -> Tensor:
+    return op(x, axes=all_from_end(name, axis, expect_real(name, x).ndim))
+
+
+def _shares_of(x: Tensor, axis: int) -> Tensor:
+    return _shares(rt.ops.gap(x, peak(x, axes=(axis,), keepdims=True)), axes=(axis,))
+
+
+def _chosen_jvp(t: Tensor, x: Tensor, index: Tensor, out: Tensor, axis: int) -> Tensor:
+    return _total(_shares_of(x, axis) * (rt.take_along_axis(t, index, axis) - t), (axis,))
+
+
+def _chosen_vjp(g: Tensor, x: Tensor, index: Tensor, out: Tensor, axis: int) -> Tensor:
+    """The other shares add up to 1 less the chosen one, and do so without cancellation."""
+    places = rt.arange(x.shape[axis], dtype=rt.int32, device=x.device)
+    chosen = index.astype(rt.int32) == places[(..., *[None] * (-axis - 1))]
+    others = rt.where(chosen, 0, _shares_of(x, axis) * -g)
+    return rt.where(chosen, -_total(others, (axis,)), others)
+
+
+chosen_log_share = composite(
+    "chosen_log_share",
+    replayed(lambda x, index, axis: rt.take_along_axis(_log_softmax(x, axes=(axis,)), index, axis)),
+    jvp=[_chosen_jvp, None],
+    vjp=[_chosen_vjp, None],
+    batch="leading",
+    dtypes=FLOATS[2:],
+    reference=lambda x, index, axis: np.take_along_axis(
+        from_scipy("log_softmax")(x, axis), index, axis
+    ),
+    cases=[Case((2, 3), np.array([[2], [0]]), axis=-1)],
+    doc="From each line of `log_softmax`, the one element that `index` names, counting from 0.",
+)
+
 _CASES = [Case((2, 3), axis=1), Case((3, 2, 4), axis=(0, 2)), Case((4,))]
 
 
@@ -162,20 +218,14 @@ _CASES = [Case((2, 3), axis=1), Case((3, 2, 4), axis=(0, 2)), Case((4,))]
 @public_composite("x", reference=from_scipy("softmax"), cases=_CASES)
 def softmax(x: Any, /, axis: Axes = None) -> Tensor:
     """exp(x) / sum(exp(x)) over `axis`, by default over all."""
-    return _normalized(x, "softmax", _shares, axis)
+    return _over(x, "softmax", _softmax, axis)
 
 
 @fused
 @public_composite("x", reference=from_scipy("log_softmax"), cases=_CASES)
 def log_softmax(x: Any, /, axis: Axes = None) -> Tensor:
     """The logarithm of `softmax`, which neither underflows nor rounds a tiny result to 0."""
-    return _normalized(x, "log_softmax", _log_shares, axis)
-
-
-@in_full_precision
-def _log_sum(x: Tensor, axes: Ints) -> Tensor:
-    largest = peak(expect_real("logsumexp", x), axes=axes, keepdims=True)
-    return largest + _log_total(rt.ops.gap(x, largest), axes=axes)
+    return _over(x, "log_softmax", _log_softmax, axis)
 
 
 @in_full_precision
@@ -213,7 +263,7 @@ def logsumexp(
     a = as_tensor(a)
     if b is None and not return_sign:
         axes = all_from_end("logsumexp", axis, a.ndim)
-        return without_axes(_log_sum(a, axes), axes, keepdims)
+        return without_axes(_over(a, "logsumexp", _logsumexp, axes), axes, keepdims)
     b = 1 if b is None else b if type(b) in (int, float) else as_tensor(b)
     dtype = rt.result_type(a, b)
     a, b = rt.broadcast_arrays(a.astype(dtype, copy=False), rt.asarray(b, dtype, device=a.device))

@@ -39,19 +39,18 @@ __all__ = [
 ]  # fmt: skip
 
 
-def deviations(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """From the mean. Measured from the first element, those of equal values are exactly 0."""
+def from_first(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """`x` less its first element. Equal values then deviate from their mean by exactly 0."""
     first = [(None, 1, None) if axis in axes else WHOLE for axis in range(-x.ndim, 0)]
     shifted = x - get_slice(x.detach(), index=tuple(first))
-    shifted = rt.ops.reshape(shifted, shape=x.shape)  # a trace cannot tell that it is
-    shifted -= rt.mean(shifted, axes, keepdims=True)
-    return shifted
+    return rt.ops.reshape(shifted, shape=x.shape)  # a trace cannot tell that it is
 
 
 def _spread(name: str, x: Any, axis: Axes, correction: Any, ddof: Any, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     (dtype,), axes = inexact(x.dtype), all_from_end(name, axis, x.ndim)
-    d = deviations(x.astype(widened(dtype), copy=False), axes)
+    d = from_first(x.astype(widened(dtype), copy=False), axes)
+    d -= rt.mean(d, axes, keepdims=True)
     if name == "std":
         total = length(d, axes, keepdims)
     else:

@@ -169,3 +169,61 @@ def test_equal_values_normalize_to_zero(normalize):
     x = rt.full((3, 3), 1e6 + 0.1, "float32")  # their mean is rounded
     assert not normalize(x).any()
     assert not rt.jit(normalize)(x).any()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [1, 3, 16, 37, 1500, 5000])
+def test_rows_of_any_length_are_normalized(size, dtype):
+    x = np.random.default_rng(0).normal(3, 5, (41, size)).astype(dtype)
+    wide, unusual = x.astype(float), x.copy()
+    unusual[7], unusual[9, -1] = -np.inf, np.nan
+    tolerance = 200 * np.finfo(dtype).eps
+    for ours, truth in [
+        (rt.nn.softmax, special.softmax(wide, 1)),
+        (rt.nn.log_softmax, special.log_softmax(wide, 1)),
+        (lambda x: rt.logsumexp(x, 1), special.logsumexp(wide, 1)),
+        (
+            lambda x: rt.nn.rms_norm(x, size, eps=0.5),
+            wide / np.sqrt((wide**2).mean(1)[:, None] + 0.5),
+        ),
+        (
+            lambda x: rt.nn.layer_norm(x, size),
+            (wide - wide.mean(1)[:, None]) / np.sqrt(wide.var(1)[:, None] + 1e-5),
+        ),
+    ]:
+        first, *later = [np.asarray(ours(rt.asarray(x))) for _ in range(3)]
+        assert_allclose(first, truth, rtol=tolerance, atol=tolerance / 10)
+        assert all((first == each).all() for each in later)
+        found = np.asarray(ours(rt.asarray(unusual)))
+        assert np.isnan(found[9]).all() and not np.isfinite(found[7]).any()
+        assert_allclose(found[10:], truth[10:], rtol=tolerance, atol=tolerance / 10)
+
+
+@pytest.mark.parametrize("scale", [1e15, 1e25, 1e37])
+@pytest.mark.parametrize("norm", [rt.nn.layer_norm, rt.nn.rms_norm])
+def test_huge_rows_normalize_as_small_ones_do(norm, scale):
+    x, g = np.array([[[0, 1, -1, 0], [1, 2, 3, 5]], [[1, 2, 4, 8], [3, 1, 4, 1]]], "float32")
+
+    def value_and_slope(x):
+        y, pull = rt.vjp(lambda x: norm(x, 4, eps=1e-10), x)
+        return norm(x, 4, eps=1e-10), y, pull(g)[0]
+
+    want, _, slope = value_and_slope(rt.asarray(x))
+    for f in (value_and_slope, rt.jit(value_and_slope)):
+        untracked, y, found = f(rt.asarray(x) * scale)
+        assert_allclose([untracked, y], [want, want], atol=1e-6)
+        assert_allclose(found * scale, slope, atol=1e-5)
+
+
+def test_cross_entropy_keeps_the_digits_of_a_confident_row():
+    x, tail = rt.asarray([[50.0, 0, 0], [-np.inf] * 3]), np.exp(-50)
+    loss, slope = rt.value_and_grad(rt.nn.cross_entropy)(x, rt.asarray([0, -100]))
+    assert_allclose(loss, 2 * tail, rtol=1e-14)
+    assert_allclose(slope, [[-2 * tail, tail, tail], [0, 0, 0]], rtol=1e-14)
+
+
+def test_hard_activations_are_exact_where_they_saturate():
+    for dtype in ("float32", "float64"):
+        x = rt.asarray([-7, -3, 3, 7.1], dtype)
+        assert rt.nn.hardsigmoid(x).tolist() == [0, 0, 1, 1]
+        assert rt.nn.hardswish(x).tolist() == [0, 0, *x[2:].tolist()]

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from .array cimport Array, from_scalar
 from .convert cimport as_operand
 from .dtypes cimport DType, as_dtype, widened
-from .graph cimport Node, Scope, State, current_trace, is_open, reads_input, thread_state
+from .graph cimport Node, Scope, State, current_scope, current_trace, is_open, reads_input, thread_state
 from .holders cimport Py_REFCNT
 from .layout cimport Layout, Spec, make_layout, make_spec
 from .op cimport Record, as_tuple, one_or_tuple
@@ -21,6 +21,7 @@ from .errors import MISUSES, blame_call, name_error
 from .kernels import Elementwise, View
 from .plans import ANY_ATTRS
 from .tensor import placeholder
+from .scripts import Rehearsal
 from .windows import GeneralPlan
 
 
@@ -60,8 +61,10 @@ cdef class Op(Record):
                 has_scalars = True
             else:
                 return self.dispatch(operands(self, args), attrs, reuse)
-        if self.function is not None and self.rules is None and (traced or tracked or self.kernel is None):
-            return expand(self, args, attrs)
+        if self.function is not None and self.rules is None:
+            # A script keeps the op, and so its kernel.
+            if self.kernel is None or tracked or (traced and type(current_scope()) is not Rehearsal):
+                return expand(self, args, attrs)
         if traced:
             return trace(self, args, attrs)
 
@@ -195,7 +198,10 @@ cdef object infer(Op op, tuple specs, dict attrs):
 
 @cython.final
 cdef class ExpansionPlan(Plan):
-    """A composite that has a rule of its own: its function only computes the value."""
+    """A composite's function, where it only computes the value."""
+
+    def __init__(self, op):
+        self.op = op
 
     cpdef object run(self, tuple arrays, dict attrs):
         results = call_function(self.op, tuple([new_tensor(array, None) for array in arrays]), attrs)
@@ -230,7 +236,7 @@ cdef Plan make_plan(Op op, tuple layouts, dict attrs):
 
 cdef Plan plan_kernel(Op op, tuple layouts, tuple dtypes, dict attrs, str device):
     if op.function is not None and (op.kernel is None or device != "cpu"):
-        return ExpansionPlan()
+        return ExpansionPlan(op)
     specs = infer(op, tuple([make_spec(x.shape, dtype) for x, dtype in zip(layouts, dtypes)]), attrs)
     planner = op.kernel if device == "cpu" or op.kernel.plans_any_device else backend(device)
     return planner.plan(op, layouts, specs, attrs or {})

@@ -9,10 +9,11 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from ..core.dispatch import Op
+from ..core.dispatch import ExpansionPlan, Op
 from ..core.dtypes import DType, as_dtype, promote_types
-from ..core.kernels import Elementwise, Function, Kernel
+from ..core.kernels import Choice, Elementwise, Function, Kernel, Routine
 from ..core.loop import Loop, PythonLoop, ufunc_loops
+from ..core.plans import Plan
 from .checks import CheckOptions, Checks
 from .rules import Batch, Partials, Products, Rule, Transposes
 
@@ -162,11 +163,17 @@ def custom(
     )
 
 
+class _Shortcut(Routine):
+    def general_plan(self, op: Any, *call: Any) -> Plan:
+        return ExpansionPlan(op)
+
+
 def composite(
     name: str,
     function: Callable[..., Any],
     *,
     kernel: Callable[..., Any] | None = None,
+    routine: Callable[..., Choice | None] | None = None,
     jvp: Rules | None = None,
     vjp: Rules | None = None,
     batch: Batch = None,
@@ -178,14 +185,16 @@ def composite(
     """An op that is `function(*inputs, **attrs)` of other ops.
 
     kernel: a faster function of NumPy arrays, for eager calls on the CPU.
+    routine: or the `choose` of a `Routine`. Where that declines or fails, `function` runs.
     jvp, vjp: a more accurate rule than differentiating `function`; see `custom`, also for the rest.
     With neither a kernel nor a rule, `function` gets its operands as they came, unpromoted.
     """
+    form = None if kernel is None else Function(kernel)
     return Op(
         _checked_name(name),
         "composite",
         function=function,
-        kernel=None if kernel is None else Function(kernel),
+        kernel=form if routine is None else _Shortcut(function, choose=routine),
         rules=None if jvp is None and vjp is None else Products(jvp, vjp, batch),
         dtypes=None if dtypes is None else tuple(map(as_dtype, dtypes)),
         promote=promote,

@@ -1,0 +1,35 @@
+"""Composites along axes, for which a routine stands in where those make contiguous rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from runtime.plugin import FLOATS, Choice, Op, Spec, Tensor, composite, replayed
+
+from .axes import Ints
+from .native import rows
+
+WORK = 8  # for each element, where a copy takes 1
+
+
+def along_rows(name: str, function: Callable[..., Tensor], **checks: Any) -> Op:
+    """`function(x, *scalars, axes)` as an op, with the routine of that name for eager calls."""
+
+    def choose(x: Any, *scalars: Spec, axes: Ints) -> Choice | None:
+        size = math.prod([x.shape[axis] for axis in axes])
+        are_rows = x.contiguous and sorted(axes) == list(range(-len(axes), 0))
+        if not are_rows or not 0 < size <= rows.LONGEST_ROW or any(each.ndim for each in scalars):
+            return None
+        sizes = rows.KINDS[name], ord(x.dtype.char), x.size // size, size
+        return Choice(rows.ROUTINE, sizes, WORK * x.size * x.dtype.itemsize // 4)
+
+    return composite(
+        f"{name}_rows",
+        replayed(function),
+        routine=choose,
+        dtypes=FLOATS[2:],
+        promote=lambda x, *scalars: (x,) * (1 + len(scalars)),
+        **checks,
+    )
