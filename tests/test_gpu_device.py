@@ -151,9 +151,9 @@ def test_threads_share_a_compiled_function():
 )
 def test_kernels_raise_what_the_cpu_does(f, good, bad):
     x = rt.asarray([5, 7])
-    with pytest.raises((ArithmeticError, IndexError, ValueError)) as expected:
-        f(x, rt.asarray(bad))
     for way in (f, *[rt.jit(f)] * 2):
+        with pytest.raises((ArithmeticError, IndexError, ValueError)) as expected:
+            way(x, rt.asarray(bad))
         with pytest.raises(expected.type) as raised:
             way(cuda(x), cuda(bad))
         assert str(raised.value) == str(expected.value)
