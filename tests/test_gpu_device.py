@@ -156,7 +156,9 @@ def test_kernels_raise_what_the_cpu_does(f, good, bad):
             way(x, rt.asarray(bad))
         with pytest.raises(expected.type) as raised:
             way(cuda(x), cuda(bad))
-        assert str(raised.value) == str(expected.value)
+        # A compiled program knows its ops, and not the function that applied them.
+        message = str(expected.value)
+        assert str(raised.value) == (message if way is f else message.removeprefix("index_add: "))
         assert way(cuda(x), cuda(good)).tolist() == f(x, rt.asarray(good)).tolist()
 
 

@@ -1,7 +1,8 @@
 """The devices besides the CPU. Each is a module that is imported when it is first used.
 
 Such a module has `plan` for an eager op, as a kernel form has for the CPU; `plan_move` to copy an
-array to, from or within the device; `schedule` for a compiled program's tasks; and `source`.
+array to, from or within the device; `schedule` for a compiled program's tasks; `source`; and
+`dlpack`.
 """
 
 from __future__ import annotations

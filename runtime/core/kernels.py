@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from .array import from_scalar
 from .contraction import Contraction, WithOnes
 from .devices import backend
-from .dtypes import DType, bfloat16, casts_safely, float16, float32
+from .dtypes import ALL, DType, bfloat16, casts_safely, float16, float32
 from .layout import Layout, Spec, broadcast_strides, contiguous_strides, make_layout, nest
 from .loop import Loop, PythonLoop
 from .plans import (
@@ -82,7 +82,7 @@ class Elementwise(Kernel):
                     for half in (float16, bfloat16):
                         narrow = [half if d is float32 else d for d in inputs + outputs]
                         found[tuple(narrow[: len(inputs)])] = tuple(narrow[len(inputs) :]), loop
-            order = sorted(found, key=lambda inputs: sorted(map(hash, inputs), reverse=True))
+            order = sorted(found, key=lambda inputs: sorted(map(ALL.index, inputs))[::-1])
             self._signatures = {inputs: found[inputs] for inputs in order}
         return self._signatures
 
@@ -108,18 +108,16 @@ class Elementwise(Kernel):
         orders = {x.strides if x.dense else None for x in inputs if x.shape == shape}
         return orders.pop() if len(orders) == 1 else None
 
-    def plan(
-        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
-    ) -> Plan:
-        shape = outputs[0].shape
-        strides = [broadcast_strides(x.shape, x.strides, shape) for x in inputs]
-        order = self.order_of(inputs, shape)
-        results = tuple([make_layout(spec.dtype, shape, order) for spec in outputs])
-        dtypes = [x.dtype for x in (*inputs, *results)]
+    def with_casts(
+        self, op: Any, inputs: Sequence[Spec], outputs: Sequence[Spec], attrs: Attrs
+    ) -> tuple[Loop, list[tuple[Loop, Sequence[int]]], list[DType]]:
+        """The op's loop; it and the casts around it, each with its slots; and each slot's dtype.
+
+        Slots number the inputs, the outputs, and then the values in between.
+        """
+        dtypes = [x.dtype for x in (*inputs, *outputs)]
         signature = op.input_dtypes(tuple(dtypes[: len(inputs)]))
         _, loop = self.select(signature, attrs)
-        if loop.expression == "x" and dtypes[0] is dtypes[-1] and len(inputs) == 1:
-            return IdentityPlan()
         before, after, slots = [], [], []
         for slot, wanted in enumerate(loop.inputs):
             for dtype in (signature[slot], wanted):
@@ -134,10 +132,22 @@ class Elementwise(Kernel):
                 slot = len(dtypes)
                 dtypes.append(made)
             slots.append(slot)
+        return loop, [*before, (loop, slots), *after], dtypes
+
+    def plan(
+        self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
+    ) -> Plan:
+        shape = outputs[0].shape
+        strides = [broadcast_strides(x.shape, x.strides, shape) for x in inputs]
+        order = self.order_of(inputs, shape)
+        results = tuple([make_layout(spec.dtype, shape, order) for spec in outputs])
+        loop, instructions, dtypes = self.with_casts(op, inputs, outputs, attrs)
+        if loop.expression == "x" and len(inputs) == 1 and inputs[0].dtype is outputs[-1].dtype:
+            return IdentityPlan()
         itemsizes = [dtype.itemsize for dtype in dtypes]
         axes = nest(shape, strides + [x.strides for x in results], itemsizes)
-        instructions = [*before, (loop, slots), *after]
-        step = Stretch(op.name, axes, len(inputs), len(slots), itemsizes, instructions)
+        operands = len(inputs) + len(outputs)
+        step = Stretch(op.name, axes, len(inputs), operands, itemsizes, instructions)
         # A loop that may fail half-way must not overwrite its input.
         safe = (
             loop.expression is not None and dtypes[0].kind == "f" and type(loop) is not PythonLoop

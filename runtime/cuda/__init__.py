@@ -5,10 +5,10 @@ A program's way is `stages` (what runs where), `grouping` (what shares a kernel)
 program of one op. Only `driver` calls CuPy, so all up to `linking` works without it.
 """
 
-from . import border
+from . import dlpack
 from .driver import connect
 from .eager import plan
 from .moves import plan_move
 from .programs import schedule, source
 
-__all__ = ["border", "connect", "plan", "plan_move", "schedule", "source"]
+__all__ = ["connect", "dlpack", "plan", "plan_move", "schedule", "source"]

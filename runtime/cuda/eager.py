@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 from ..compiler.tasks import Buffer, Ints, Operand, Ref, Task
-from ..core.dtypes import DType
 from ..core.kernels import Assemble, Contract, Elementwise, Reduce
 from ..core.layout import Layout, Spec, broadcast_strides, make_layout
 from ..core.plans import CASTS, Plan
@@ -21,8 +19,8 @@ from .moves import make_task
 from .nests import Nest, launch_for
 
 
-class _Call:
-    """One op on inputs with these layouts."""
+class _Lowering:
+    """Turns one op, on inputs with these layouts, into tasks. Each kernel form has a method."""
 
     def __init__(self, op: Any, layouts: Sequence[Layout], attrs: dict[str, Any]) -> None:
         self.op, self.layouts, self.attrs = op, layouts, attrs
@@ -37,40 +35,34 @@ class _Call:
         self.results.append(Operand(ref, spec.shape))
         return ref
 
-    def linked(self, tasks: list[Task], nest: Nest | None = None) -> Executable:
-        """A launch for the nest, or else for each task."""
+    def linked(self, tasks: list[Task], together: bool = False) -> Executable:
+        """A launch for each task, or one for all `together`; none if the result is empty."""
         if not all(x.ref.buffer.size for x in self.results):
             launches: list[Any] = []
-        elif nest is not None:
-            launches = [launch_for(nest, self.on_host)]
+        elif together:
+            launches = [launch_for(Nest(tasks), self.on_host)]
         else:
             launches = [step for task in tasks for step in launches_for([task], self.on_host)]
         return link(launches, self.results, len(self.inputs))
 
     def elementwise(self, specs: Sequence[Spec]) -> Executable:
-        shape, tasks = specs[0].shape, list[Task]()
-        signature = self.op.input_dtypes(tuple([x.dtype for x in self.layouts]))
-        _, loop = self.op.kernel.select(signature, self.attrs)
-
-        def apply(op: Any, attrs: Any, loop: Any, inputs: list[Ref]) -> list[Ref]:
-            outputs = [Ref(Buffer(dtype, 0), 0, results[0].strides) for dtype in loop.outputs]
-            tasks.append(make_task("map", op, attrs, shape, inputs, outputs, loop))
-            return outputs
-
-        def cast(ref: Ref, dtype: DType) -> Ref:
-            old = ref.buffer.dtype
-            return ref if old is dtype else apply(ops.astype, {}, CASTS[old, dtype], [ref])[0]
-
-        order = Elementwise.order_of(self.layouts, shape)
-        results, operands = [self.result(spec, order) for spec in specs], []
-        for ref, x, *dtypes in zip(self.inputs, self.layouts, signature, loop.inputs):
-            spread = ref._replace(strides=broadcast_strides(x.shape, x.strides, shape))
-            operands.append(functools.reduce(cast, dtypes, spread))
-        for i, ref in enumerate(apply(self.op, self.attrs, loop, operands)):
-            ref = cast(ref, specs[i].dtype)
-            ref.buffer.size, ref.buffer.is_output = results[i].buffer.size, True
-            self.results[i] = Operand(ref, shape)
-        return self.linked([], Nest(tasks))
+        shape, tasks = specs[0].shape, []
+        own, instructions, dtypes = self.op.kernel.with_casts(
+            self.op, self.layouts, specs, self.attrs
+        )
+        refs = [
+            ref._replace(strides=broadcast_strides(x.shape, x.strides, shape))
+            for ref, x in zip(self.inputs, self.layouts)
+        ]
+        refs += [self.result(spec, Elementwise.order_of(self.layouts, shape)) for spec in specs]
+        refs += [Ref(Buffer(dtype, 0), 0, refs[-1].strides) for dtype in dtypes[len(refs) :]]
+        for loop, slots in instructions:
+            op, attrs = (self.op, self.attrs) if loop is own else (ops.astype, {})
+            operands, count = [refs[slot] for slot in slots], len(loop.inputs)
+            tasks.append(
+                make_task("map", op, attrs, shape, operands[:count], operands[count:], loop)
+            )
+        return self.linked(tasks, together=True)
 
     def reduce(self, specs: Sequence[Spec]) -> Executable:
         shape = self.layouts[0].shape
@@ -80,10 +72,8 @@ class _Call:
         return self.linked([make_task("reduce", self.op, self.attrs, shape, self.inputs, [total])])
 
     def contract(self, specs: Sequence[Spec]) -> Executable:
-        refs, shapes = (
-            [*self.inputs, self.result(specs[0])],
-            [x.shape for x in (*self.layouts, *specs)],
-        )
+        refs = [*self.inputs, self.result(specs[0])]
+        shapes = [x.shape for x in (*self.layouts, *specs)]
         dims, strides = Contract.align(self.attrs["labels"], shapes, [x.strides for x in refs])
         refs = [ref._replace(strides=each) for ref, each in zip(refs, strides)]
         return self.linked([make_task("contract", self.op, {}, dims, refs[:2], refs[2:])])
@@ -107,20 +97,22 @@ class _Call:
 
 
 def _earlier(buffer: Buffer) -> Buffer:
+    """The same memory under another name, so that a task does not seem to read its own result."""
     version = Buffer(buffer.dtype, buffer.size)
     version.updates = buffer
     return version
 
 
 _FORMS = {
-    Elementwise: _Call.elementwise,
-    Reduce: _Call.reduce,
-    Contract: _Call.contract,
-    Assemble: _Call.assemble,
+    Elementwise: _Lowering.elementwise,
+    Reduce: _Lowering.reduce,
+    Contract: _Lowering.contract,
+    Assemble: _Lowering.assemble,
 }
 
 
 def plan(op: Any, inputs: Sequence[Layout], specs: Any, attrs: dict[str, Any]) -> Plan:
+    """What `Kernel.plan` is for the CPU."""
     kernel, first = op.kernel, inputs[0]
     if not isinstance(kernel, Elementwise) and "cuda" in op.devices:
         return FunctionPlan(op, inputs, specs)
@@ -129,8 +121,8 @@ def plan(op: Any, inputs: Sequence[Layout], specs: Any, attrs: dict[str, Any]) -
         raise no_kernel(op, "a function of CuPy arrays")
 
     def update() -> Executable:
-        return _Call(op, inputs, attrs).assemble(specs, in_place=True)
+        return _Lowering(op, inputs, attrs).assemble(specs, in_place=True)
 
     updates = isinstance(kernel, Assemble) and kernel.overlay
     updates = updates and first.contiguous and first.device == "cuda"
-    return EagerPlan(method(_Call(op, inputs, attrs), specs), update if updates else None)
+    return EagerPlan(method(_Lowering(op, inputs, attrs), specs), update if updates else None)

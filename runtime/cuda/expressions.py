@@ -12,7 +12,7 @@ from ..core.dtypes import DType, float64, int64, uint64
 from ..core.kernels import Cast
 from ..core.loop import Loop
 from ..core.op import as_tuple
-from .launches import Function, fingerprint, words_of
+from .launches import ScalarFunction, fingerprint, words_of
 
 C_TYPES = {
     "bool": "bool",
@@ -61,7 +61,7 @@ def _expressions(op: Any, loop: Loop) -> tuple[str, ...]:
     return texts
 
 
-def functions_for(op: Any, loop: Loop) -> list[Function]:
+def functions_for(op: Any, loop: Loop) -> list[ScalarFunction]:
     """The function that computes each output of a loop."""
     pairs = zip(_expressions(op, loop), loop.outputs)
     return [_function(op.name, op.label, text, loop.inputs, dtype) for text, dtype in pairs]
@@ -70,7 +70,7 @@ def functions_for(op: Any, loop: Loop) -> list[Function]:
 @functools.lru_cache(maxsize=4096)
 def _function(
     op: str, label: str, expression: str, inputs: tuple[DType, ...], output: DType
-) -> Function:
+) -> ScalarFunction:
     types = [c_type(dtype) for dtype in inputs]
     if set(inputs) == {int64, uint64} and output.kind == "b":
         types = ["rt_integer"] * len(inputs)
@@ -89,7 +89,9 @@ def _function(
         "}",
     ]
     signature = ", ".join(dtype.name for dtype in inputs)
-    return Function(name, "\n".join(lines), f"{label} for {signature}", can_fail, has_attributes)
+    return ScalarFunction(
+        name, "\n".join(lines), f"{label} for {signature}", can_fail, has_attributes
+    )
 
 
 def attribute_words(op: Any, attrs: Mapping[str, Any]) -> list[int]:

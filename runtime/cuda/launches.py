@@ -17,7 +17,7 @@ PARTIALS_BYTES = 2 * ENOUGH_BLOCKS * 32 * 16  # for one reduction: blocks, their
 WORKSPACE_BYTES = 8192 + MOST_REDUCTIONS * PARTIALS_BYTES
 
 
-class Function(NamedTuple):
+class ScalarFunction(NamedTuple):
     """An op's scalar expression, for one signature."""
 
     name: str
@@ -30,7 +30,7 @@ class Function(NamedTuple):
 class Kernel(NamedTuple):
     name: str
     text: str
-    functions: tuple[Function, ...]
+    functions: tuple[ScalarFunction, ...]
 
 
 class Word(NamedTuple):
@@ -76,7 +76,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 def make_kernel(
-    kind: str, words: int, lines: Iterable[str], functions: Iterable[Function] = ()
+    kind: str, words: int, lines: Iterable[str], functions: Iterable[ScalarFunction] = ()
 ) -> Kernel:
     """A kernel that is named after its text. Lines that open or close a brace set the indent."""
     body, depth = [], 1

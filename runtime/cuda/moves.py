@@ -36,6 +36,8 @@ def copy_task(source: Ref, shape: Ints) -> tuple[Task, Ref]:
 
 
 class _Crossing(Plan):
+    """A copy between the CPU and the GPU."""
+
     def __init__(self, result: Layout) -> None:
         self.gpu, self.result = connect(), result
 

@@ -22,8 +22,8 @@ from .launches import (
     PARTIALS_BYTES,
     THREADS,
     Failure,
-    Function,
     Launch,
+    ScalarFunction,
     Word,
     address_of,
     make_kernel,
@@ -71,7 +71,7 @@ class _Writer:
         self.nest, self.on_host = nest, on_host
         self.tasks = nest.maps + nest.reductions
         self.words: list[int | Word | Failure] = []
-        self.functions: list[Function] = []
+        self.functions: list[ScalarFunction] = []
         self.setup: list[str] = []  # what all lanes share
         self.values: dict[Ref, str] = {}
         self.pointers: dict[Ref, str] = {}

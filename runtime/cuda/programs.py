@@ -14,13 +14,14 @@ from ..core.array import Array
 from ..core.devices import common_device
 from ..core.kernels import Transfer
 from ..core.layout import Layout, make_layout
+from ..core.op import as_tuple
 from ..core.plans import Plan, copied
 from ..core.tensor import contents, from_contents
 from .driver import connect
 from .grouping import launches_for
 from .launches import Launch, translation_unit
 from .linking import link
-from .stages import Kind, Placement, Stage, buffers_read
+from .stages import DeviceChoice, Kind, Stage, buffers_read
 
 
 class _Program:
@@ -33,18 +34,16 @@ class _Program:
                 "this program was traced with tensors on other devices than those of this call; "
                 "move them with .to_device(), or use rt.jit, which adapts"
             )
-        self.placement = placement = Placement(layouts, relocated)
+        self.choice = choice = DeviceChoice(layouts, relocated)
         tasks, outputs = graph.tasks(layouts)
         for task in tasks:
-            placement.add(task)
+            choice.add(task)
         self.devices = ["cuda" if relocated else node.device for node in graph.outputs]
         pairs = zip(outputs, self.devices)
-        self.outputs = [
-            Operand(placement.bring(ref, device), shape) for (ref, shape), device in pairs
-        ]
-        self.stages = placement.stages(self.outputs)
+        self.outputs = [Operand(choice.bring(ref, device), shape) for (ref, shape), device in pairs]
+        self.stages = choice.stages(self.outputs)
         buffers = {x.storage for stage in self.stages for x in _used(stage)}
-        self.on_host = {buffer for buffer in buffers if placement.device_of(buffer) == "cpu"}
+        self.on_host = {buffer for buffer in buffers if choice.device_of(buffer) == "cpu"}
 
 
 def _used(stage: Stage) -> list[Buffer]:
@@ -63,14 +62,14 @@ class _View:
         return whole.view(self.offset, self.layout)
 
 
-class _Call(Plan):
+class _EagerCall(Plan):
     """An op that runs eagerly. A constant crosses to another device only once."""
 
-    def __init__(self, task: Task, placement: Placement) -> None:
+    def __init__(self, task: Task, choice: DeviceChoice) -> None:
         self.op, self.attrs, self.summary = task.op, task.attrs, f"eager call: {task.op.name}"
         moves = isinstance(task.op.kernel, Transfer)
         self.views = [
-            _View(ref, shape, placement.device_of(ref.buffer)) for ref, shape in task.arguments()
+            _View(ref, shape, choice.device_of(ref.buffer)) for ref, shape in task.arguments()
         ]
         self.is_constant = moves and isinstance(self.views[0].source, Array)
         self.kept: tuple[Array, ...] | None = None
@@ -79,9 +78,7 @@ class _Call(Plan):
         if self.kept is not None:
             return self.kept
         results = self.op(*[from_contents(view(arrays), None) for view in self.views], **self.attrs)
-        made: list[Any] = [
-            contents(x)[0] for x in (results if type(results) is tuple else [results])
-        ]
+        made = [contents(x)[0] for x in as_tuple(results)]
         dense = tuple([x if x.layout.contiguous else copied(x) for x in made])
         self.kept = dense if self.is_constant else None
         return dense
@@ -125,7 +122,7 @@ class _Stages(Plan):
     @staticmethod
     def plan_for(stage: Stage, program: _Program, made: list[Buffer], inputs: int) -> Any:
         if stage.kind is Kind.CALLS:
-            return _Call(stage.tasks[0], program.placement)
+            return _EagerCall(stage.tasks[0], program.choice)
         outputs = [Operand(Ref(buffer, 0, (1,)), (buffer.size,)) for buffer in made]
         if stage.kind is Kind.CPU:
             return cpu.schedule(stage.tasks, outputs, inputs)
@@ -148,6 +145,7 @@ class _Stages(Plan):
 
 
 def schedule(graph: Recorded, layouts: Sequence[Layout]) -> Plan:
+    """A program that stays on the GPU is one list of launches; any other runs stage by stage."""
     program = _Program(graph, layouts)
     if [stage.kind for stage in program.stages] == [Kind.GPU] and "cpu" not in program.devices:
         launches = launches_for(program.stages[0].tasks, program.on_host)

@@ -29,7 +29,7 @@ class Stage(NamedTuple):
     tasks: list[Task]
 
 
-class Placement:
+class DeviceChoice:
     """Gives each task a device, and adds the moves that this takes.
 
     Constants and scalars lie on the CPU whichever device they were meant for. So a task stays there

@@ -28,15 +28,13 @@ class DeviceType(enum.IntEnum):
     CUDA_MANAGED = 13
 
 
-class Border:
-    """How a device appears in DLPack. This is the CPU's."""
+class Device:
+    """What DLPack needs of a device. This is the CPU's; a backend has its own, as `dlpack`."""
 
-    def dl_device(self) -> tuple[DeviceType, int]:
-        return DeviceType.CPU, 0
+    STREAM: int | None = None  # on which imported memory will be read
 
-    def stream(self) -> int | None:
-        """The stream on which imported memory will be read."""
-        return None
+    def index(self) -> int:
+        return 0
 
     def hand_over(self, stream: Any) -> None:
         """Make the consumer's `stream` wait for the work that has been queued."""
@@ -50,21 +48,8 @@ class Border:
         return array
 
 
-class CudaBorder(Border):
-    def dl_device(self) -> tuple[DeviceType, int]:
-        return DeviceType.CUDA, backend("cuda").border.index()
-
-    def stream(self) -> int | None:
-        return backend("cuda").border.LEGACY_STREAM
-
-    def hand_over(self, stream: Any) -> None:
-        backend("cuda").border.hand_over(stream)
-
-    def adopt(self, array: Array) -> Array:
-        return backend("cuda").border.adopt(array)
-
-
-BORDERS = {"cpu": Border(), "cuda": CudaBorder()}
+_CPU = Device()
+DEVICE_TYPES = {"cpu": DeviceType.CPU, "cuda": DeviceType.CUDA}
 DEVICES: dict[int, str] = {
     DeviceType.CPU: "cpu",
     DeviceType.CUDA_HOST: "cpu",
@@ -73,10 +58,14 @@ DEVICES: dict[int, str] = {
 }
 
 
+def _device(name: str) -> Device:
+    return _CPU if name == "cpu" else backend(name).dlpack
+
+
 def _device_named(dl_device: tuple[int, int], use: str) -> str:
     kind, index = map(int, dl_device)
     device = DEVICES.get(kind)
-    if device is None or (device != "cpu" and index != BORDERS[device].dl_device()[1]):
+    if device is None or (device != "cpu" and index != _device(device).index()):
         raise BufferError(f"{use}: the DLPack device {(kind, index)} is not supported")
     return device
 
@@ -101,12 +90,12 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> T
 
 def _imported(x: Any, copy: bool | None) -> Tensor:
     source = _device_named(x.__dlpack_device__(), "from_dlpack")
-    stream = BORDERS[source].stream()
+    stream = _device(source).STREAM
     try:
         capsule = x.__dlpack__(stream=stream, max_version=(1, 0), copy=None if copy else copy)
     except TypeError:  # a producer from before DLPack 1.0
         capsule = x.__dlpack__(stream=stream)
-    array = BORDERS[source].adopt(from_capsule(capsule, source))
+    array = _device(source).adopt(from_capsule(capsule, source))
     if copy is False and not array.shared:
         raise BufferError("from_dlpack: unaligned memory cannot be used without a copy")
     return from_contents(array, None)
@@ -138,8 +127,8 @@ def _export(
             "__dlpack__: other values lie in this memory, and a write to it would change them; "
             "leave out copy=False"
         )
-    BORDERS[device].hand_over(stream)
-    return to_capsule(contents(x)[0], BORDERS[device].dl_device(), versioned, is_copy)
+    _device(device).hand_over(stream)
+    return to_capsule(contents(x)[0], _dl_device(x), versioned, is_copy)
 
 
 def _obstacle_to_sharing(layout: Layout, device: str, versioned: bool) -> str | None:
@@ -154,7 +143,7 @@ def _obstacle_to_sharing(layout: Layout, device: str, versioned: bool) -> str | 
 
 def _dl_device(x: Tensor, /) -> tuple[int, int]:
     """This tensor's device, as DLPack numbers it."""
-    return BORDERS[x.device].dl_device()
+    return DEVICE_TYPES[x.device], _device(x.device).index()
 
 
 tensor_method("__dlpack__", _export)

@@ -15,7 +15,7 @@ def dtypes_of(op: Op) -> tuple[DType, ...]:
         return dtypes_of(op.kernel.combine)
     if not isinstance(op.kernel, Elementwise):
         return op.dtypes or ALL
-    found = {max(inputs, key=hash) for inputs in op.kernel.signatures}
+    found = {max(inputs, key=ALL.index) for inputs in op.kernel.signatures}
     return tuple(d for d in ALL if d in found or (op.otherwise is not None and d in COMPLEXES))
 
 

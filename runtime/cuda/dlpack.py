@@ -1,4 +1,4 @@
-"""DLPack's rules for streams. Ours is the legacy default stream, which DLPack numbers 1."""
+"""The GPU as an `interop.dlpack.Device`. Our stream is the legacy default, numbered 1."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 from ..core.array import Array
 from .driver import connect
 
-LEGACY_STREAM, NO_WAIT = 1, -1
+STREAM, NO_WAIT = 1, -1
 
 
 def index() -> int:
@@ -19,7 +19,7 @@ def hand_over(stream: Any) -> None:
     if stream is not None and (type(stream) is not int or stream < NO_WAIT):
         raise ValueError(f"__dlpack__: a CUDA stream is None or an int from -1 up, got {stream!r}")
     # 0 is ambiguous, and so forbidden, but older PyTorch means the legacy stream by it.
-    if stream is not None and stream > LEGACY_STREAM:
+    if stream is not None and stream > STREAM:
         connect().make_wait(stream)
 
 
