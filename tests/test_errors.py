@@ -8,7 +8,8 @@ import pytest
 from numpy.exceptions import AxisError
 
 import runtime as rt
-from runtime.plugin import composite, elementwise
+from runtime.conformance import check
+from runtime.plugin import composite, custom, elementwise, linear
 
 X = rt.ones((2, 3))
 
@@ -71,3 +72,65 @@ def test_decompose_refuses_a_name_that_no_op_has():
     assert "twice(" in str(program.decompose(keep=["twice", "softmax"]))
     with pytest.raises(ValueError, match="no op is named 'sofmax'"):
         program.decompose(only="sofmax")
+
+
+def like_first(*specs):
+    return specs[0]
+
+
+def pushed(op, count):
+    return rt.jvp(op, (X,) * count, (X,) * count)
+
+
+def pulled(op, count):
+    y, pull = rt.vjp(op, *[X] * count)
+    return pull(y)
+
+
+ONE_RULE = [lambda g, *operands: g]
+TWO_RESULTS = (lambda x: (x, x), lambda x: (x, x))
+
+
+@pytest.mark.parametrize("mode", [pushed, pulled])
+@pytest.mark.parametrize(
+    ("op", "count"),
+    [
+        (custom("f", np.add, like_first, jvp=ONE_RULE), 2),
+        (custom("f", np.add, like_first, vjp=ONE_RULE), 2),
+        (custom("f", np.add, like_first, vjp=lambda g, wanted, x, y, out: g), 2),
+        (custom("f", *TWO_RESULTS, jvp=[lambda t, x, out: (t,)]), 1),
+        (linear("f", np.add, like_first, ONE_RULE), 2),
+        (linear("f", np.negative, like_first, ONE_RULE * 2), 1),
+        (elementwise("f", TWO_RESULTS[0], [lambda x, out: (1,)], outputs=2), 1),
+    ],
+)
+def test_a_rule_that_is_missing_or_left_over_is_an_error(op, count, mode):
+    with pytest.raises(ValueError, match=r"^f .*: expected a list of \d .*, one per"):
+        mode(op, count)
+
+
+@pytest.mark.parametrize("result", [1.0, np.ones(3), ()])
+@pytest.mark.parametrize("route", [lambda f: f, rt.jit, rt.vmap])
+def test_a_composite_with_a_rule_must_return_tensors(result, route):
+    with pytest.raises(TypeError, match="its function must return tensors"):
+        route(composite("f", lambda x: result, vjp=ONE_RULE))(X)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda: elementwise("f", np.sin, lambda x, out: 1), "a list with one per input"),
+        (lambda: elementwise("f", np.sin, [1], domian=(0, 1)), "no option 'domian'"),
+        (lambda: elementwise("f", np.add, promote=lambda x, y: [x])(X, X), "a dtype for each"),
+        (lambda: rt.vmap(custom("f", np.sin, like_first, batch="first"))(X), "'leading' or a"),
+        (lambda: rt.grad(rt.sum, "x")(X), "argnums must be an int"),
+        (lambda: rt.optim.adam(betas=0.9), "betas must be a pair"),
+        (lambda: rt.optim.adam(max_norm=-1), "adam: max_norm"),
+        (lambda: setattr(rt.ones(3), "grad", np.ones(3)), "use rt.asarray"),
+        (lambda: check(rt.tanh, only="cuda", device="cpu"), "no check is left"),
+        (lambda: check(rt.tanh, seed=-1), "seed cannot be negative"),
+    ],
+)
+def test_a_bad_setting_says_what_is_expected(mistake, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        mistake()

@@ -176,7 +176,7 @@ cpdef Tensor total_of(list terms, Tensor like):
     """The sum of some tangents, with the spec and device of their value."""
     cdef Tensor total = None
     for term in terms:
-        total = plus(total, term)
+        total = total if term is None else plus(total, term if type(term) is Tensor else as_tensor(term))
     if total is not None and not total.spec().shape and total.device != like.device:
         total = total.to_device(like.device)
     return fitted(total, like.spec())

@@ -137,8 +137,10 @@ def batched_call(
     rule = op.rules.batch
     if rule == "leading":
         return op(*[x if b else tiled(x, size) for x, b in zip(inputs, batched)], **attrs)
-    if rule is not None:
+    if callable(rule):
         return rule(batched, *inputs, **attrs)
+    if rule is not None:
+        raise ValueError(f"{op.label}: `batch` is 'leading' or a function, got {rule!r:.60}")
     from .looping import looped
 
     return looped(op, attrs, inputs, batched)

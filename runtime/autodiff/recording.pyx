@@ -136,6 +136,8 @@ cdef list leaves_up_to(structure, tree):
 
 def split_arguments(str name, f, argnums, tuple args, dict kwargs):
     """`f` as a function of the arguments at `argnums` alone, and those arguments."""
+    if not isinstance(argnums, (int, tuple, list, range)):
+        raise TypeError(f"{name}: argnums must be an int or a tuple of ints, got {argnums!r:.60}")
     cdef list chosen = [argnums] if isinstance(argnums, int) else list(argnums)
     for i in chosen:
         if not -len(args) <= i < len(args):

@@ -73,6 +73,14 @@ cdef object missing_rule(object op, Py_ssize_t position):
     )
 
 
+cdef object counted(object op, object items, Py_ssize_t count, str what, str per):
+    """What a plugin gave one of per input or output. Indexing here has no bounds checks."""
+    if not isinstance(items, (tuple, list)) or len(items) != count:
+        found = f"{len(items)}" if isinstance(items, (tuple, list)) else f"a single {type(items).__name__}"
+        raise ValueError(f"{op.label}: expected a list of {count} {what}, one per {per}, and got {found}")
+    return items
+
+
 cdef inline object rule_for(object op, object rules, Py_ssize_t position):
     rule = rules[position]
     if rule is None:
@@ -98,9 +106,10 @@ cpdef object partial_of(object op, dict attrs, tuple operands, Py_ssize_t positi
     return call_rule(op, rule, operands, attrs)
 
 
-cdef inline object per_output(object partial, Py_ssize_t count):
+cdef inline object per_output(object op, object partial, Py_ssize_t count):
     """For an op with several outputs, one partial may stand for all."""
-    return partial if type(partial) in (tuple, list) else [partial] * count
+    several = type(partial) in (tuple, list)
+    return counted(op, partial, count, "partial(s)", "output") if several else [partial] * count
 
 
 cdef inline bint is_worth_fusing(object op, tuple operands, Tensor g, Py_ssize_t position) except -1:
@@ -160,7 +169,7 @@ cdef Cotangent pull_partial(
     if type(g) is Cotangent:
         result = chained(g, partial, Py_REFCNT(<PyObject*>partial) == 1)
     else:
-        for each, slope in zip(g, per_output(partial, len(g))):
+        for each, slope in zip(g, per_output(op, partial, len(g))):
             term = None if each is None else chained(each, slope, False)
             result = result if term is None else added(result, term)
     return None if result is None else reduced(result, operands[position], keep_mask)
@@ -172,7 +181,7 @@ cdef list transposed(object op, dict attrs, tuple inputs, object g, tuple wanted
         results = call_rule(op, rules, (g,) + inputs, attrs)
         return [results] if type(results) is Tensor else list(results)
     results = []
-    for position, rule in enumerate(rules):
+    for position, rule in enumerate(counted(op, rules, len(inputs), "transpose(s)", "input")):
         if rule is None or not wanted[position]:
             results.append(None)
             continue
@@ -223,13 +232,12 @@ cpdef list pull(object op, dict attrs, tuple operands, object g, tuple wanted, t
         arguments = (g if rules.takes_masks else values_of(g), wanted)
         results = call_rule(op, rules.vjp, arguments + operands, attrs)
     else:
-        arguments = (values_of(g),) + operands
+        arguments, each = (values_of(g),) + operands, counted(op, rules.vjp, count, "vjp rule(s)", "input")
         results = [
-            call_rule(op, rule_for(op, rules.vjp, i), arguments, attrs) if wanted[i] else None
+            call_rule(op, rule_for(op, each, i), arguments, attrs) if wanted[i] else None
             for i in range(count)
         ]
-    if len(results) != count:
-        raise ValueError(f"a rule of {op.label} gave {len(results)} cotangent(s) for {count} input(s)")
+    counted(op, results, count, "cotangent(s)", "input")
     return [
         checked(op, results[i], operands[i], masks[i] if keep_masks[i] else None, keep_masks[i])
         if wanted[i] and results[i] is not None else None
@@ -245,12 +253,13 @@ cdef object push_partial(object op, dict attrs, tuple operands, Tensor tangent, 
     partial = partial_of(op, attrs, operands, position)
     if type(operands[-1]) is not tuple:
         return times_partial(tangent, partial)
-    return [times_partial(tangent, slope) for slope in per_output(partial, len(operands[-1]))]
+    return [times_partial(tangent, slope) for slope in per_output(op, partial, len(operands[-1]))]
 
 
 cdef list push_linear(object op, dict attrs, tuple inputs, tuple tangents):
     rules = op.rules.transposes
-    linear = [True] * len(inputs) if callable(rules) else [rule is not None for rule in rules]
+    rules = [rules] * len(inputs) if callable(rules) else rules
+    linear = [rule is not None for rule in counted(op, rules, len(inputs), "transpose(s)", "input")]
     active = [i for i, tangent in enumerate(tangents) if linear[i] and tangent is not None]
     if not op.rules.joint:
         return [op(*inputs[:i], tangents[i], *inputs[i + 1:], **attrs) for i in active]
@@ -283,10 +292,11 @@ cpdef object push(object op, dict attrs, tuple operands, tuple tangents):
     elif callable(rules.jvp):
         terms.append(call_rule(op, rules.jvp, (tangents,) + operands, attrs))
     else:
+        each = counted(op, rules.jvp, len(tangents), "jvp rule(s)", "input")
         for i in range(len(tangents)):
             if tangents[i] is not None:
-                terms.append(call_rule(op, rule_for(op, rules.jvp, i), (tangents[i],) + operands, attrs))
+                terms.append(call_rule(op, rule_for(op, each, i), (tangents[i],) + operands, attrs))
     if type(out) is not tuple:
         return total_of(terms, out)
-    terms = [term for term in terms if term is not None]
+    terms = [counted(op, term, len(out), "tangent(s)", "output") for term in terms if term is not None]
     return tuple([total_of([term[i] for term in terms], out[i]) for i in range(len(out))])

@@ -32,8 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="cpu: leave the GPU out; cuda: only compare it with the CPU (default: all there is)",
     )
     options = parser.parse_args(arguments)
-    if options.seed < 0:
-        parser.error("the seed cannot be negative")
     try:
         ops = ops_of(options.plugin)
     except LookupError as error:

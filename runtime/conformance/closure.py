@@ -41,7 +41,7 @@ def closure(subject: Subject, sample: Sample) -> int:
 
 def _differentiable_in_seeds(at: Linearised) -> int:
     """A rule is linear in its tangent or cotangent, so its derivative by that is known."""
-    if not all(np.isfinite(y).all() for y in at.outputs):
+    if not at.is_finite:
         return 0
     pushed, pulled = at.push(*at.tangents), at.pull(*at.cotangents)
     floor = 1e4 * epsilon(*at.outputs)

@@ -132,6 +132,10 @@ class Linearised:
         self.tangents = [rt.asarray(noise(rng, np.asarray(x))) for x in self.inputs]
         self.cotangents = [rt.asarray(noise(rng, y)) for y in self.outputs]
 
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(y).all() for y in self.outputs)
+
     def push(self, *tangents: Any) -> list[Any]:
         return rt.jvp(self.function, self.inputs, tangents)[1]
 
@@ -171,7 +175,7 @@ def adjoint(subject: Subject, sample: Sample) -> int:
 def _adjoint(at: Linearised) -> int:
     forward = _products(at.cotangents, at.push(*at.tangents))
     reverse = _products(at.pull(*at.cotangents), at.tangents)
-    if not all(np.isfinite(y).all() for y in at.outputs) or not np.isfinite(forward).all():
+    if not at.is_finite or not np.isfinite(forward).all():
         return 0
     relative = 1e-9 if epsilon(*at.outputs, *as_arrays(at.inputs)) == DOUBLE else 1e-4
     tolerance = relative * (np.abs(forward).sum() + np.abs(reverse).sum() + 1e-4)
@@ -195,7 +199,7 @@ def subsets(subject: Subject, sample: Sample) -> int:
     at = Linearised(subject, sample)
     if len(at.inputs) == len(at.outputs) == 1:
         raise Skip("it has one differentiable input and one result")
-    if not all(np.isfinite(y).all() for y in at.outputs):
+    if not at.is_finite:
         return 0
     everything, count = at.pull(*at.cotangents), 0
     floor = 1e3 * epsilon(*at.outputs)
@@ -203,10 +207,8 @@ def subsets(subject: Subject, sample: Sample) -> int:
         positions = [at.positions[i] for i in chosen]
         function = subject.function(sample, positions)
         inputs, tangents = ([values[i] for i in chosen] for values in (at.inputs, at.tangents))
-        expected, actual = (
-            [everything[i] for i in chosen],
-            rt.vjp(function, *inputs)[1](at.cotangents),
-        )
+        expected = [everything[i] for i in chosen]
+        actual = rt.vjp(function, *inputs)[1](at.cotangents)
         count += expect_same(f"the gradient by inputs {positions} alone", expected, actual, floor)
         expected = at.push(*_only(at.tangents, chosen, rt.zeros_like))
         actual = rt.jvp(function, inputs, tangents)[1]

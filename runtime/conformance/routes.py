@@ -55,10 +55,12 @@ def inputs_of(sample: Sample, device: str | None = None) -> list[Any]:
 
 
 def floor_for(sample: Sample) -> float:
+    """The absolute error that another order of rounding may cause."""
     return 1e3 * epsilon(*sample.operands)
 
 
 def small_samples(subject: Subject) -> Iterator[Sample]:
+    """Each case once; a pointwise one on a few operands that broadcast."""
     if not any(sample.arrays for sample in subject.samples):
         raise Skip("it takes no tensor")
     for sample in subject.per_case():

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.dispatch import Op
 from ..core.grad_mode import enable_grad
 from ..plugin.registry import SCRIPT
-from . import batching, closure, compiling, derivatives, devices, integers, special, values
+from . import batching, closure, compiling, derivatives, devices, integers, special_points, values
 from .checks import Check
 from .comparing import Mismatch, Skip
 from .report import A_RESULT, Failure, Report, Result
@@ -27,9 +27,9 @@ _CHECKS = [
     derivatives.complex_derivatives,
     derivatives.adjoint,
     derivatives.subsets,
-    special.special,
-    special.kinks,
-    special.tails,
+    special_points.special,
+    special_points.kinks,
+    special_points.tails,
     closure.closure,
     derivatives.jet,
     derivatives.laplacian,
@@ -55,8 +55,11 @@ def check(
 
     A fault of the op never raises here: it is in the report, whose `ok` is then False.
     """
+    op = getattr(op, "op", op)  # of a `public_composite`
     if not isinstance(op, Op):
         raise TypeError(f"check: expected an op, such as rt.ops.tanh, and got {op!r:.60}")
+    if seed < 0:
+        raise ValueError(f"check: the seed cannot be negative, and is {seed}")
     subject = Subject(op, seed)
     names = set(CHECKS if only is None else [only] if isinstance(only, str) else only)
     if unknown := (names | set(subject.checks.skip)) - set(CHECKS):
@@ -69,6 +72,8 @@ def check(
         names = {"cuda"}
     elif device == "cpu":
         names.discard("cuda")
+    if not names:
+        raise ValueError("check: no check is left to run; name another in `only`")
     with np.errstate(all="ignore"), warnings.catch_warnings(), enable_grad():
         warnings.simplefilter("ignore")
         results = [_result(each, subject) for each in _CHECKS if each.name in names]
@@ -133,6 +138,7 @@ def _shrunk(
 
 
 def _cause(error: Exception) -> tuple[type, str]:
+    """Only the start of a message is the same for a smaller input."""
     return type(error), str(error)[:7]
 
 
@@ -152,5 +158,5 @@ def _failed(subject: Subject, check: Check, sample: Sample | None, error: Except
         problem += "; if the op needs other shapes or attributes, give it `cases`"
     if check.name == "complex" and not subject.declares_dtypes:
         problem += "; if the op is for real input only, say so with `dtypes`"
-    call = "" if sample is None else sample.call(op.name)
+    call = "" if sample is None else sample.as_text(op.name)
     return Result(check.name, "fail", failure=Failure(problem, call, expected, actual, line))

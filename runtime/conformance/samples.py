@@ -53,11 +53,16 @@ class Sample:
         ]
 
     def having(self, operands: Sequence[Any]) -> Sample:
+        """The same case with these operands."""
         items = [np.asarray(x) if isinstance(x, np.generic) else x for x in operands]
         return replace(self, operands=tuple(items))
 
     def mapped(self, function: Callable[[Array], Any]) -> Sample:
         return self.having([function(x) if isinstance(x, np.ndarray) else x for x in self.operands])
+
+    def spread(self) -> Sample:
+        """With the operands broadcast against each other, and flat."""
+        return self.having([x.ravel() for x in np.broadcast_arrays(*self.operands)])
 
     def narrowed(self) -> Sample:
         """With floating-point operands in the dtypes that the sample was drawn in."""
@@ -111,7 +116,7 @@ class Sample:
                     return None
         return self.having(operands)
 
-    def call(self, name: str) -> str:
+    def as_text(self, name: str) -> str:
         parts = [*map(shown, self.operands), *[f"{k}={v!r}" for k, v in self.case.attrs.items()]]
         return f"{name}({', '.join(parts)})"
 

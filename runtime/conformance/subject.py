@@ -39,6 +39,8 @@ def as_arrays(results: Any) -> list[Array]:
 
 
 class Subject:
+    """Calls the op and its reference, and works out from the record which samples to draw."""
+
     def __init__(self, op: Op, seed: int) -> None:
         self.op, self.seed = op, seed
         self.checks: Checks = op.checks or Checks()
@@ -191,7 +193,7 @@ class Subject:
         """Whether an op of another kind broadcasts, and maps each element on its own."""
         base = self.sample(case, self.signatures[0])
         sample = base.drawn(shapes=[(2, 3), *[(3,)] * (len(case.operands) - 1)])
-        spread = sample.having([x.ravel() for x in np.broadcast_arrays(*sample.operands)])
+        spread = sample.spread()
         try:
             whole, flat = self.run(sample), self.run(spread)
             single = [self.run(spread.having(point)) for point in zip(*spread.operands)]
@@ -218,11 +220,12 @@ class Subject:
                     if position == 0:
                         raise
                     continue  # the case's own function cannot make this dtype
-                if position == 0 or self._is_owed(sample):
+                if position == 0 or self._must_take(sample):
                     found.append(sample)
         return found
 
-    def _is_owed(self, sample: Sample) -> bool:
+    def _must_take(self, sample: Sample) -> bool:
+        """Whether the op is answerable for this dtype: it declared it, or does not refuse it."""
         try:
             if self.declares_dtypes and sample.dtypes[0].kind in "fc":
                 self.op.input_dtypes(sample.dtypes)
@@ -232,7 +235,7 @@ class Subject:
         except REFUSALS:
             return False
         except Exception:
-            return True
+            pass  # a fault, which the checks will meet
         return True
 
     def of_kind(self, kinds: str) -> Iterator[Sample]:
@@ -261,6 +264,7 @@ class Subject:
         return [] if rules is None else [rules.jvp, rules.vjp]
 
     def has_rule(self, position: int) -> bool:
+        """Whether the op states a derivative by this input."""
         if self.op.rules is None or not self.op.differentiable:
             return self.op.function is not None
         forms = filter(None, self._rule_forms)

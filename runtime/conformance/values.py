@@ -144,8 +144,7 @@ def _reshaped_value(subject: Subject, sample: Sample, actual: list[Array]) -> No
     if not actual[0].size:
         return
     # A pointwise reference need only take vectors of one length.
-    spread = sample.having([x.ravel() for x in np.broadcast_arrays(*sample.operands)])
-    expect_values("the value", spread, [y.ravel() for y in actual], subject.truth)
+    expect_values("the value", sample.spread(), [y.ravel() for y in actual], subject.truth)
 
 
 def _reversed(x: Array) -> Any:

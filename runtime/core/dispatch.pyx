@@ -185,8 +185,8 @@ cdef object infer(Op op, tuple specs, dict attrs):
         if op.function is None:
             return op.infer(specs, attrs)
         with Scope() as scope:
-            results = op.function(*[placeholder(spec, scope) for spec in specs], **(attrs or {}))
-            return tuple([(<Tensor>tensor).spec() for tensor in as_tuple(results)])
+            results = function_results(op, tuple([placeholder(spec, scope) for spec in specs]), attrs)
+            return tuple([(<Tensor>tensor).spec() for tensor in results])
     except MISUSES as error:
         name_error(error, op.name)
         raise
@@ -204,8 +204,8 @@ cdef class ExpansionPlan(Plan):
         self.op = op
 
     cpdef object run(self, tuple arrays, dict attrs):
-        results = call_function(self.op, tuple([new_tensor(array, None) for array in arrays]), attrs)
-        return one_or_tuple([(<Tensor>result).array for result in as_tuple(results)])
+        results = function_results(self.op, tuple([new_tensor(array, None) for array in arrays]), attrs)
+        return one_or_tuple([(<Tensor>result).array for result in results])
 
 
 cdef Plan make_plan(Op op, tuple layouts, dict attrs):
@@ -272,7 +272,7 @@ cdef object trace(Op op, tuple args, dict attrs):
     if len(dtypes) != len(args) or must_widen(op, dtypes):
         return with_casts(op, args, attrs, dtypes)
     if op.function is not None:
-        results = as_tuple(call_function(op, args, attrs))
+        results = function_results(op, args, attrs)
         specs = tuple([(<Tensor>result).spec() for result in results])
         return record_traced(op, args, attrs, specs, tuple([node_of(result) for result in results]))
     specs = infer(op, tuple([(<Tensor>arg).spec() for arg in args]), attrs)
@@ -291,6 +291,15 @@ cdef object call_function(Op op, tuple args, dict attrs):
         if op.checks is not None:  # an op that the runtime made for itself is no news to the user
             blame_call(error, op, attrs)
         raise
+
+
+cdef tuple function_results(Op op, tuple args, dict attrs):
+    """The outputs of a composite that has a kernel or a rule, and so must give tensors."""
+    results = call_function(op, args, attrs)
+    cdef tuple outputs = as_tuple(results)
+    if not outputs or not all([type(output) is Tensor for output in outputs]):
+        raise TypeError(f"{op.label}: its function must return tensors, and returned {results!r:.60}")
+    return outputs
 
 
 cdef object expand(Op op, tuple args, dict attrs):

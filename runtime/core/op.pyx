@@ -1,6 +1,6 @@
 """The record of an op, and what follows from it without data: dtypes and shapes."""
 
-from .dtypes cimport DType, promote_types, promote_weak
+from .dtypes cimport DType, as_dtype, promote_types, promote_weak
 from .layout cimport Spec, make_spec
 from .operators cimport Operation
 
@@ -63,7 +63,9 @@ cdef class Record(Operation):
             raise TypeError(f"expected {self.arity} operand(s), got {len(given)}")
         dtypes = given if weak is None else adapted(given, weak)
         if self.promote is not None:
-            dtypes = tuple(self.promote(*dtypes))
+            dtypes = tuple([as_dtype(dtype) for dtype in self.promote(*dtypes)])
+            if len(dtypes) != len(given):
+                raise TypeError(f"`promote` must give a dtype for each of {given}, and gave {dtypes}")
         if self.otherwise is not None and any([dtype.kind == "c" for dtype in dtypes]):
             dtypes = ()
         else:

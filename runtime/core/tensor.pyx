@@ -220,8 +220,10 @@ cdef class Tensor:
         return self.gradient
 
     @grad.setter
-    def grad(self, Tensor value):
-        cdef Tensor tensor = self.resolved()
+    def grad(self, given):
+        if not (given is None or type(given) is Tensor):
+            raise TypeError(f"grad must be a tensor or None, got {type(given).__name__}; use rt.asarray")
+        cdef Tensor tensor = self.resolved(), value = given
         if value is not None:
             value = value.resolved()
             if value.dtype is not tensor.dtype or value.shape != tensor.shape:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import runtime as rt
@@ -38,6 +39,8 @@ class Optimizer:
     def __post_init__(self) -> None:
         if not callable(self.lr):
             in_range(self.name, lr=self.lr)
+        if self.max_norm is not None:
+            in_range(self.name, max_norm=self.max_norm)
 
     def init(self, params: Any) -> State:
         """The state before the first step: a dict of the step count and pytrees like `params`."""
@@ -140,6 +143,8 @@ def _adam_rule(
 def _adam(
     name: str, lr: Rate, betas: Any, eps: float, coupled: float, decoupled: float, max_norm: Any
 ) -> Optimizer:
+    if isinstance(betas, Real) or len(betas) != 2:
+        raise TypeError(f"{name}: betas must be a pair, such as (0.9, 0.999), got {betas!r:.60}")
     beta1, beta2 = betas
     in_range(name, below=1, beta1=beta1, beta2=beta2)
     in_range(name, eps=eps, weight_decay=coupled + decoupled)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, ValuesView
 from typing import Any
 
 import runtime as rt
@@ -23,7 +23,7 @@ class _OnTape:
     __slots__ = ("params",)  # so that `optimizer.lr = ...` raises, and is not silently ignored
 
     def __init__(self, params: Any) -> None:
-        self.params = list(params) if isinstance(params, Iterator) else params
+        self.params = list(params) if isinstance(params, (Iterator, ValuesView)) else params
         leaves, name = trees.tree_leaves(self.params), type(self).__name__
         if not all(isinstance(x, Tensor) and x.is_leaf for x in leaves):
             raise TypeError(f"{name}: params must be a pytree of leaf tensors, got {params!r:.60}")

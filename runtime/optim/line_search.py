@@ -31,11 +31,8 @@ def _cubic_minimum(a: Trial, b: Trial) -> float:
 
 def _beyond(before: Trial, best: Trial) -> float:
     guess = _cubic_minimum(before, best)
-    return (
-        min(max(guess, 2 * best.length), 10 * best.length)
-        if guess > best.length
-        else 10 * best.length
-    )
+    nearest, farthest = 2 * best.length, 10 * best.length
+    return min(max(guess, nearest), farthest) if guess > best.length else farthest
 
 
 def _between(best: Trial, other: Trial) -> float:

@@ -62,6 +62,8 @@ def elementwise(
     """
     parts = list(kernel) if isinstance(kernel, list) else [kernel]
     parts = [as_ufunc(part) or part for part in parts]
+    if partials is not None and not isinstance(partials, (tuple, list)):
+        raise TypeError(f"{name}: `partials` is a list with one per input, got {partials!r:.60}")
     arity = _arity(parts[0], partials, attrs or {})
     if partials is not None and len(partials) != arity:
         raise ValueError(f"{name}: the kernel has {arity} input(s), but {len(partials)} partial(s)")
@@ -84,7 +86,7 @@ def elementwise(
         otherwise=complex,
         arithmetic=arithmetic,
         devices={"cuda": cuda} if cuda else None,
-        checks=Checks(**checks),
+        checks=_checks(name, checks),
         doc=doc,
         module=_calling_module(),
     )
@@ -198,7 +200,7 @@ def composite(
         rules=None if jvp is None and vjp is None else Products(jvp, vjp, batch),
         dtypes=None if dtypes is None else tuple(map(as_dtype, dtypes)),
         promote=promote,
-        checks=Checks(**checks),
+        checks=_checks(name, checks),
         doc=doc or function.__doc__,
         module=_calling_module(),
     )
@@ -230,7 +232,7 @@ def _shaped(
         promote=promote,
         devices={"cuda": cuda} if cuda else None,
         differentiable=differentiable,
-        checks=Checks(**checks),
+        checks=_checks(name, checks),
         doc=doc,
         module=_calling_module(),
     )
@@ -241,6 +243,13 @@ def _calling_module() -> str | None:
     while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
     return None if frame is None else frame.f_globals.get("__name__")
+
+
+def _checks(name: str, options: CheckOptions) -> Checks:
+    """A constructor takes any keyword, so a misspelt one of its own arrives here."""
+    if unknown := options.keys() - CheckOptions.__optional_keys__:
+        raise TypeError(f"{name}: an op has no option {min(unknown)!r}")
+    return Checks(**options)
 
 
 def _checked_name(name: str) -> str:
