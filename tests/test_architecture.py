@@ -76,3 +76,12 @@ def test_no_op_is_stated_in_the_runtime():
     constructors = re.compile(r"(?<![\w.`])(?<!def )(elementwise|linear|composite|custom)\(")
     paths = [path for path in sources("runtime") if path.parent.name != "plugin"]
     assert not [path.name for path in paths if constructors.search(path.read_text())]
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (ROOT / "docs/architecture.md").read_text()
+    names = re.findall(r"`([\w/]+\.(?:py|pyx|c|h))`", text)
+    files = ["/setup.py", "/tests/test_architecture.py"]
+    files += [str(path) for top in ("runtime", "plugins") for path in (ROOT / top).rglob("*.*")]
+    assert names
+    assert not [name for name in names if not any(path.endswith(f"/{name}") for path in files)]
