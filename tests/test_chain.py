@@ -27,8 +27,7 @@ def run(loop, inputs, outputs, count):
     arrays = [*inputs, *outputs]
     axis = (count, *(x.itemsize if x.ndim else 0 for x in arrays))
     itemsizes, call = [x.itemsize for x in arrays], (loop, range(len(arrays)))
-    scalars = {i for i, x in enumerate(inputs) if not x.ndim}
-    step = Stretch("chain", [axis], len(inputs), len(arrays), itemsizes, [call], scalars)
+    step = Stretch("chain", [axis], len(inputs), len(arrays), itemsizes, [call])
     step.execute_at([x.ctypes.data for x in arrays])
 
 

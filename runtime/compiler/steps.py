@@ -7,10 +7,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..core.layout import make_layout, nest
-from ..core.stretch import Stretch
 from .fusion import Group
 from .routine import RoutineStep
-from .stretches import code_for
+from .stretches import stretch_maker
 from .tasks import Buffer, Ints, picked
 
 
@@ -55,20 +54,8 @@ def launcher(
     dtype = task.outputs[0].buffer.dtype
 
     if task.kind == "map":
-        itemsizes, instructions, scalars = code_for(group)
-        # Errors name the ops that can fail, and plain arithmetic cannot.
-        names = [each.op.name for each in group.tasks if each.op.arithmetic is None]
-        name = " or ".join(dict.fromkeys(names)) or task.op.name
-
-        def stretch(dims: Ints) -> list[Launch]:
-            axes, counts = nest(dims, strides, itemsizes), (len(group.inputs), len(operands))
-            return [
-                Launch(
-                    Stretch(name, axes, *counts, itemsizes, instructions, scalars), addresses, label
-                )
-            ]
-
-        return stretch
+        stretch = stretch_maker(group, strides)
+        return lambda dims: [Launch(stretch(dims), addresses, label)]
 
     def reduction(dims: Ints) -> list[Launch]:
         axes = nest(dims, strides, [dtype.itemsize] * 2)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..core.dtypes import float32, float64
+from ..core.layout import nest
+from ..core.stretch import Stretch
 from .chain import merge_arithmetic
 from .fusion import Group, group_of
-from .tasks import Ref, Task
+from .tasks import Ints, Ref, Task
 
 MOST_CHAIN_OPERANDS = 64
 _SIGNS = ("+", "-", "*", "/", "neg")
@@ -21,7 +23,7 @@ class Call(NamedTuple):
 
 
 class Code(NamedTuple):
-    """The arguments of a `Stretch` that do not depend on its sizes and strides."""
+    """What a `Stretch` runs, if it gives the loops the slots in `scalars` with stride 0."""
 
     itemsizes: list[int]
     instructions: list[tuple[Any, list[int]]]
@@ -74,10 +76,9 @@ def _calls(tasks: list[Task], scalars: set[Ref]) -> list[Call]:
     return calls
 
 
-def code_for(group: Group) -> Code:
+def _code(group: Group, scalars: set[int]) -> Code:
     operands = group.inputs + group.outputs
-    scalars = {ref for ref in group.inputs if not any(ref.strides)}
-    calls = _calls(group.tasks, scalars)
+    calls = _calls(group.tasks, {operands[slot] for slot in scalars})
     slots = {ref: slot for slot, ref in enumerate(operands)}
     itemsizes = [ref.buffer.dtype.itemsize for ref in operands]
     last_use = {ref: i for i, call in enumerate(calls) for ref in call.inputs + call.outputs}
@@ -95,4 +96,24 @@ def code_for(group: Group) -> Code:
         for ref in dict.fromkeys(refs):
             if last_use[ref] == index and slots[ref] >= len(operands):
                 free.setdefault(itemsizes[slots[ref]], []).append(slots[ref])
-    return Code(itemsizes, instructions, {slots[ref] for ref in scalars})
+    return Code(itemsizes, instructions, scalars)
+
+
+def stretch_maker(group: Group, strides: list[Ints]) -> Callable[[Ints], Stretch]:
+    """A function from the group's sizes to its step, for operands with these strides."""
+    # Errors name the ops that can fail, and plain arithmetic cannot.
+    names = [task.op.name for task in group.tasks if task.op.arithmetic is None]
+    name = " or ".join(dict.fromkeys(names)) or group.tasks[0].op.name
+    inputs = len(group.inputs)
+    code = _code(group, {slot for slot in range(inputs) if not any(strides[slot])})
+
+    def stretch(dims: Ints) -> Stretch:
+        nonlocal code
+        axes = nest(dims, strides, code.itemsizes)
+        step = Stretch(name, axes, inputs, len(strides), code.itemsizes, code.instructions)
+        if step.scalars != code.scalars:  # an input may be constant along each piece alone
+            code = _code(group, step.scalars)
+            step = Stretch(name, axes, inputs, len(strides), code.itemsizes, code.instructions)
+        return step
+
+    return stretch

@@ -12,5 +12,6 @@ class Stretch(Step):
         operands: int,
         itemsizes: list[int],
         instructions: Sequence[tuple[Loop, Sequence[int]]],
-        scalars: set[int] | None = None,
     ) -> None: ...
+    @property
+    def scalars(self) -> set[int]: ...

@@ -61,7 +61,7 @@ cdef class Stretch(Step):
     """Runs `instructions`, each a loop and the slots that it reads and then writes, over `axes`.
 
     Slots number the `inputs` input operands, then the outputs, then temporaries; `itemsizes` covers
-    them all. If `scalars` is given, loops see stride 0 for just those inputs, whose strides are all 0.
+    them all. Loops see stride 0 for the inputs in `scalars`, and all else contiguous.
     """
 
     cdef list loops
@@ -73,10 +73,7 @@ cdef class Stretch(Step):
     cdef int64_t rows, columns, height, width, pieces
     cdef bint single_call, by_rows
 
-    def __init__(
-        self, str name, list axes, int inputs, int operands, list itemsizes, list instructions,
-        scalars=None,
-    ):
+    def __init__(self, str name, list axes, int inputs, int operands, list itemsizes, list instructions):
         if len(itemsizes) > MOST_SLOTS or any([len(slots) > MOST_ARGUMENTS for _, slots in instructions]):
             raise ValueError(f"{name}: an elementwise op has at most {MOST_ARGUMENTS} operands")
         self.name, self.inputs, self.operands = name, inputs, operands
@@ -92,14 +89,18 @@ cdef class Stretch(Step):
             if i < operands:
                 self.slots[i].row, self.slots[i].column = row_axis[i + 1], column_axis[i + 1]
         cdef int64_t repeats = self.store_leading(axes)
-        self.choose_piece(scalars is None, repeats)
-        self.choose_modes(scalars)
+        self.choose_piece(repeats)
+        self.choose_modes()
         self.store_instructions(instructions)
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
         self.work = repeats * self.rows * self.columns * self.cost()
         self.single_call = self.pieces == 1 and self.instruction_count == 1 and not self.workspace and (
             not self.by_rows and list(instructions[0][1]) == list(range(operands))
         )
+
+    @property
+    def scalars(self):
+        return {i for i in range(self.inputs) if self.slots[i].mode == SCALAR}
 
     def __dealloc__(self):
         PyMem_Free(self.memory)
@@ -163,7 +164,7 @@ cdef class Stretch(Step):
         cdef int64_t unit = self.columns if self.columns * pieces <= size else 64
         return min(length, ceiling(size, pieces * unit) * unit)
 
-    cdef int choose_piece(self, bint alone, int64_t repeats) except -1:
+    cdef int choose_piece(self, int64_t repeats) except -1:
         cdef bint transposed = False, strided = False, varying = False
         cdef int64_t buffered = 0, in_rows = 0, widest = 1, length
         cdef Slot* slot
@@ -200,13 +201,13 @@ cdef class Stretch(Step):
         if transposed and self.height < self.rows:
             self.height = min(self.rows, max(16, self.height // 16 * 16))  # whole vectors
         # A call per row is cheaper than packing rows that are already long.
-        cdef int64_t long_row = 64 if alone and self.instruction_count == 1 else LONG_ROW
+        cdef int64_t long_row = 64 if self.instruction_count == 1 and self.operands <= 4 else LONG_ROW
         cdef bint costly = in_rows * self.columns >= CALL_BYTES * self.instruction_count
         if varying and not transposed and (self.columns >= long_row or costly):
             self.height = 1
         return 0
 
-    cdef int choose_modes(self, scalars) except -1:
+    cdef int choose_modes(self) except -1:
         cdef int64_t size
         cdef Slot* slot
         cdef int i
@@ -214,7 +215,7 @@ cdef class Stretch(Step):
             slot = &self.slots[i]
             if i >= self.operands:
                 slot.mode = TEMPORARY
-            elif i < self.inputs and (self.is_scalar(slot) if scalars is None else i in scalars):
+            elif i < self.inputs and self.is_scalar(slot):
                 slot.mode = SCALAR
             elif (self.height == 1 or self.by_rows) and (self.width == 1 or slot.column == slot.itemsize):
                 slot.mode = DIRECT

@@ -95,6 +95,8 @@ RT_INLINE int rt_repeated_inputs_(const int64_t *strides, int arity, int64_t x, 
         if (arity > 1 && repeated == 1) return loop##_run(data, count, 1, context);            \
         if (arity > 1 && repeated == 2) return loop##_run(data, count, 2, context);            \
         if (arity > 2 && repeated == 4) return loop##_run(data, count, 4, context);            \
+        if (arity > 2 && repeated == 3) return loop##_run(data, count, 3, context);            \
+        if (arity > 2 && repeated == 5) return loop##_run(data, count, 5, context);            \
         if (arity > 2 && repeated == 6) return loop##_run(data, count, 6, context);            \
         return loop##_strided(data, count, strides, context);                                  \
     }
