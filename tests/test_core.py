@@ -244,3 +244,21 @@ def test_transposed_operands_meet_others_in_bands(shape, dtype, wrap):
     found = wrap(lambda *args: f(rt, *args))(*map(rt.asarray, data))
     for have, want in zip(found, f(np, *data)):
         np.testing.assert_array_equal(have, want)
+
+
+@pytest.mark.parametrize("number", [0, 2, -1, 256, 2**70, 0.0, 0.5, float("nan"), 1j])
+@pytest.mark.parametrize("route", [lambda f: f, rt.jit, rt.vmap])
+def test_a_python_number_is_true_unless_it_is_zero(number, route):
+    def f(x):
+        return rt.logical_and(x, number), rt.logical_xor(number, x), rt.where(number, x, -x)
+
+    truth = bool(number)
+    expected = [[False, truth], [truth, not truth], [0, 3 if truth else -3]]
+    assert [y.tolist() for y in route(f)(rt.asarray([0.0, 3.0]))] == expected
+
+
+def test_no_result_looks_into_a_numpy_operand():
+    a = np.ones(4)
+    results = [rt.ops.to_device(a, device="cpu"), rt.positive(a), rt.ops.reshape(a, shape=(4,))]
+    a[0] = 5
+    assert [y.tolist() for y in results] == [[1] * 4] * 3

@@ -97,6 +97,7 @@ TWO_RESULTS = (lambda x: (x, x), lambda x: (x, x))
     [
         (custom("f", np.add, like_first, jvp=ONE_RULE), 2),
         (custom("f", np.add, like_first, vjp=ONE_RULE), 2),
+        (custom("f", np.negative, like_first, vjp=[]), 1),
         (custom("f", np.add, like_first, vjp=lambda g, wanted, x, y, out: g), 2),
         (custom("f", *TWO_RESULTS, jvp=[lambda t, x, out: (t,)]), 1),
         (linear("f", np.add, like_first, ONE_RULE), 2),

@@ -144,7 +144,7 @@ cpdef Array from_numpy(object array, bint shared):
 
 
 cpdef Array from_scalar(object value, DType dtype):
-    """A Python number as a 0-d array of a dtype that is at least of the number's kind."""
+    """A Python number as a 0-d array of bool, or of a dtype that is at least of the number's kind."""
     cdef Array array = Array.__new__(Array)
     array.layout = scalar_layouts[dtype.code]
     array.data = <char*>array.small
@@ -156,7 +156,9 @@ cpdef Array from_scalar(object value, DType dtype):
         (<double*>array.data)[0], (<double*>array.data)[1] = value.real, value.imag
     elif dtype.code == dtypes.COMPLEX64:
         (<float*>array.data)[0], (<float*>array.data)[1] = <double>value.real, <double>value.imag
-    elif dtype.category <= dtypes.INTEGER:
+    elif dtype.category == dtypes.BOOLEAN:
+        array.data[0] = bool(value)
+    elif dtype.category == dtypes.INTEGER:
         store_integer(array.data, value, dtype)
     elif dtype.code == dtypes.BFLOAT16:
         (<int16_t*>array.data)[0] = bfloat16_bits(value)

@@ -18,7 +18,7 @@ from .tensor cimport Tensor, alias, constant, new_tensor, node_of
 
 from .devices import backend, common_device
 from .errors import MISUSES, blame_call, name_error
-from .kernels import Elementwise, View
+from .kernels import Elementwise, Transfer, View
 from .plans import ANY_ATTRS
 from .tensor import placeholder
 from .scripts import Rehearsal
@@ -138,7 +138,7 @@ cdef inline dict with_defaults(Op op, dict attrs):
 cdef tuple operands(Op op, tuple args):
     """The arguments as tensors and Python scalars."""
     # A result must not look into a NumPy array that its owner may edit later.
-    cdef bint borrow = op.function is None and not isinstance(op.kernel, View)
+    cdef bint borrow = op.function is None and not isinstance(op.kernel, (View, Transfer))
     try:
         return tuple([as_operand(arg, borrow) for arg in args])
     except (TypeError, ValueError) as error:

@@ -95,7 +95,7 @@ cdef class Record(Operation):
     cdef unsigned long long reads_for(self, Py_ssize_t position) except? 1:
         """The values that the rule for one input reads: a bit per input, and bit 63 for the output."""
         if self.reads is None:
-            self.reads = self.rules.reads()
+            self.reads = self.rules.reads() or (0,)
         return self.reads[min(position, len(self.reads) - 1)]
 
 
