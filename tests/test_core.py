@@ -262,3 +262,14 @@ def test_no_result_looks_into_a_numpy_operand():
     results = [rt.ops.to_device(a, device="cpu"), rt.positive(a), rt.ops.reshape(a, shape=(4,))]
     a[0] = 5
     assert [y.tolist() for y in results] == [[1] * 4] * 3
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_operands_that_are_fetched_ahead_give_the_same_values(compiled):
+    a, b = np.random.default_rng(0).normal(size=(2, 700, 1100))
+    f = rt.jit(lambda x, y: abs(x * y)) if compiled else lambda x, y: abs(x * y)
+    turned = np.asfortranarray(a)
+    for x in (a, turned, turned[::-1], a[:, ::-1], a[0]):
+        for columns in (slice(None), slice(3), slice(None, None, 2)):
+            pair = x[..., columns], b[:, columns]
+            np.testing.assert_array_equal(f(*map(rt.from_dlpack, pair)), abs(pair[0] * pair[1]))

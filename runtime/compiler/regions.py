@@ -130,7 +130,8 @@ def _merit(seed: Task, row: int, members: dict[Task, int]) -> float:
             break
     if seed.kind == "contract":
         return merit * rows**0.01
-    slivers = 0 < row == len(seed.dims) - 1 and rows < 1024  # of the contiguous axis
+    # Of the contiguous axis, a block would take short runs.
+    slivers = 0 < row == len(seed.dims) - 1 and (rows < 1024 or seed.volume > 128 * rows)
     return merit / 2 if slivers else merit
 
 

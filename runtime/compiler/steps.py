@@ -54,7 +54,7 @@ def launcher(
     dtype = task.outputs[0].buffer.dtype
 
     if task.kind == "map":
-        stretch = stretch_maker(group, strides)
+        stretch = stretch_maker(group, strides, [x.buffer.nbytes for x in addresses])
         return lambda dims: [Launch(stretch(dims), addresses, label)]
 
     def reduction(dims: Ints) -> list[Launch]:

@@ -99,7 +99,9 @@ def _code(group: Group, scalars: set[int]) -> Code:
     return Code(itemsizes, instructions, scalars)
 
 
-def stretch_maker(group: Group, strides: list[Ints]) -> Callable[[Ints], Stretch]:
+def stretch_maker(
+    group: Group, strides: list[Ints], footprints: list[int]
+) -> Callable[[Ints], Stretch]:
     """A function from the group's sizes to its step, for operands with these strides."""
     # Errors name the ops that can fail, and plain arithmetic cannot.
     names = [task.op.name for task in group.tasks if task.op.arithmetic is None]
@@ -109,11 +111,11 @@ def stretch_maker(group: Group, strides: list[Ints]) -> Callable[[Ints], Stretch
 
     def stretch(dims: Ints) -> Stretch:
         nonlocal code
-        axes = nest(dims, strides, code.itemsizes)
-        step = Stretch(name, axes, inputs, len(strides), code.itemsizes, code.instructions)
+        walk = name, nest(dims, strides, code.itemsizes), inputs, len(strides)
+        step = Stretch(*walk, code.itemsizes, code.instructions, footprints)
         if step.scalars != code.scalars:  # an input may be constant along each piece alone
             code = _code(group, step.scalars)
-            step = Stretch(name, axes, inputs, len(strides), code.itemsizes, code.instructions)
+            step = Stretch(*walk, code.itemsizes, code.instructions, footprints)
         return step
 
     return stretch

@@ -12,6 +12,7 @@ class Stretch(Step):
         operands: int,
         itemsizes: list[int],
         instructions: Sequence[tuple[Loop, Sequence[int]]],
+        footprints: list[int] | None = None,
     ) -> None: ...
     @property
     def scalars(self) -> set[int]: ...

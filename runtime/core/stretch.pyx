@@ -4,11 +4,14 @@ A piece is a rectangle of the two innermost axes, small enough for its temporari
 An operand that is not one contiguous run across the piece is packed into one, so short or
 strided inner axes still reach the vectorised loops. With a transposed operand and long rows, a piece
 is a band that fits L2: only that operand is packed, and the loops take the band row by row.
+
+The processor fetches ahead only while an operand is being read, so memory would idle during the other
+loops. Between loops, a share of what comes next of each large operand is asked for.
 """
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from .abi cimport rt_loop
 from .loop cimport Loop
@@ -24,7 +27,10 @@ cdef enum:
     MOST_SLOTS = 384  # operands and temporaries
     MOST_ARGUMENTS = 64  # of one loop
     L1_BYTES = 24 * 1024
-    PREFETCHED_BYTES = 4096  # of an operand; the processor fetches that far ahead while later loops run
+    PREFETCHED_BYTES = 4096  # of an operand's piece, so that few requests wait at a time
+    FAR_BYTES = 2 << 20  # of an operand that no core's own caches hold
+    LINE = 64
+    BAND = -1
     LONG_PIECE = 16384
     PART_WORK = 32768
     LONG_ROW = 256
@@ -35,6 +41,9 @@ cdef enum:
 cdef enum:
     DIRECT, SCALAR, PACKED, TEMPORARY
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void*, int, int)
+
 cdef struct Slot:
     int mode
     int64_t itemsize
@@ -42,6 +51,7 @@ cdef struct Slot:
     int64_t column
     int64_t place  # in the workspace
     int64_t pitch  # from one row of a piece to the next, as the loops see it
+    int64_t span  # of a piece of a far operand, if that lies close together; BAND if it does not; else 0
 
 cdef struct Instruction:
     rt_loop function
@@ -62,6 +72,7 @@ cdef class Stretch(Step):
 
     Slots number the `inputs` input operands, then the outputs, then temporaries; `itemsizes` covers
     them all. Loops see stride 0 for the inputs in `scalars`, and all else contiguous.
+    `footprints` has the bytes of each operand's whole buffer, if the nest covers only a block of it.
     """
 
     cdef list loops
@@ -71,15 +82,20 @@ cdef class Stretch(Step):
     cdef int64_t* leading  # the axes outside a piece, innermost first: a size, then a stride per operand
     cdef int inputs, operands, slot_count, instruction_count, leading_count
     cdef int64_t rows, columns, height, width, pieces
-    cdef bint single_call, by_rows
+    cdef bint single_call, by_rows, prefetches
 
-    def __init__(self, str name, list axes, int inputs, int operands, list itemsizes, list instructions):
+    def __init__(
+        self, str name, list axes, int inputs, int operands, list itemsizes, list instructions,
+        list footprints=None,
+    ):
         if len(itemsizes) > MOST_SLOTS or any([len(slots) > MOST_ARGUMENTS for _, slots in instructions]):
             raise ValueError(f"{name}: an elementwise op has at most {MOST_ARGUMENTS} operands")
         self.name, self.inputs, self.operands = name, inputs, operands
         self.slot_count, self.instruction_count = len(itemsizes), len(instructions)
         self.loops = [loop for loop, _ in instructions]
         axes = arranged(axes, operands)
+        if footprints is None:
+            footprints = [max([axis[0] * axis[j + 1] for axis in axes]) for j in range(operands)]
         self.reserve(sum([len(slots) for _, slots in instructions]), len(axes) - 2)
         cdef tuple column_axis = axes.pop(), row_axis = axes.pop()
         self.rows, self.columns = row_axis[0], column_axis[0]
@@ -91,6 +107,8 @@ cdef class Stretch(Step):
         cdef int64_t repeats = self.store_leading(axes)
         self.choose_piece(repeats)
         self.choose_modes()
+        if self.instruction_count > 1 or self.workspace:
+            self.choose_prefetches(footprints)
         self.store_instructions(instructions)
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
         self.work = repeats * self.rows * self.columns * self.cost()
@@ -232,6 +250,24 @@ cdef class Stretch(Step):
                 self.workspace += ceiling(size, 64) * 64 + 64
         return 0
 
+    cdef int choose_prefetches(self, list footprints) except -1:
+        cdef Slot* slot
+        cdef int64_t span
+        cdef int i
+        for i in range(self.operands):
+            slot = &self.slots[i]
+            if footprints[i] < FAR_BYTES or slot.mode == SCALAR or slot.row < 0 or slot.column <= 0:
+                continue
+            span = max(self.width * slot.column, self.height * slot.row if self.height > 1 else 0)
+            if slot.mode == DIRECT:
+                slot.span = self.width * slot.itemsize if self.by_rows else span
+            elif span <= 4 * self.height * self.width * slot.itemsize:
+                slot.span = span
+            elif slot.row == slot.itemsize:
+                slot.span = BAND
+            self.prefetches |= slot.span != 0
+        return 0
+
     cdef bint is_scalar(self, Slot* slot) noexcept:
         return not slot.column and (not slot.row or self.height == 1 or self.by_rows)
 
@@ -307,10 +343,14 @@ cdef class Stretch(Step):
                 )
                 # A broadcast operand that starts at the same place is packed only once.
                 packed_from[i] = start if height == self.height and width == self.width else NULL
+        cdef int64_t count = width if self.by_rows else height * width
         for line in range(height if self.by_rows else 1):
-            status = self.run_loops(pointers, line, width if self.by_rows else height * width)
-            if status:
-                return status
+            for i in range(self.instruction_count):
+                if self.prefetches:
+                    self.prefetch(planes, row, column, line, i)
+                status = self.call(&self.instructions[i], pointers, line, count)
+                if status:
+                    return status
         for i in range(self.inputs, self.operands):
             slot = &self.slots[i]
             if slot.mode == PACKED:
@@ -324,18 +364,47 @@ cdef class Stretch(Step):
     cdef inline int64_t pitch(self, Slot* slot, int64_t width) noexcept nogil:
         return slot.pitch if self.by_rows else width * slot.itemsize
 
-    cdef inline int run_loops(self, char** pointers, int64_t line, int64_t count) noexcept nogil:
+    cdef inline int call(
+        self, Instruction* call, char** pointers, int64_t line, int64_t count
+    ) noexcept nogil:
         cdef char* arguments[MOST_ARGUMENTS]
-        cdef Instruction* instruction
-        cdef int i, j, status
-        for i in range(self.instruction_count):
-            instruction = &self.instructions[i]
-            for j in range(instruction.count):
-                arguments[j] = pointers[instruction.slots[j]] + line * self.slots[instruction.slots[j]].pitch
-            status = instruction.function(arguments, count, instruction.strides, instruction.context)
-            if status:
-                return status
-        return 0
+        cdef int i
+        for i in range(call.count):
+            arguments[i] = pointers[call.slots[i]] + line * self.slots[call.slots[i]].pitch
+        return call.function(arguments, count, call.strides, call.context)
+
+    cdef void prefetch(
+        self, char** planes, int64_t row, int64_t column, int64_t line, int turn
+    ) noexcept nogil:
+        """The share that goes before one instruction on one line of the piece at `row` and `column`."""
+        cdef int64_t turns = self.instruction_count, run
+        cdef int64_t share = line * turns + turn, shares = turns * (self.height if self.by_rows else 1)
+        cdef Slot* slot
+        cdef char* start
+        cdef int i
+        for i in range(self.operands):
+            slot = &self.slots[i]
+            start = planes[i] + row * slot.row + column * slot.column
+            if slot.span > 0 and self.by_rows and slot.mode == DIRECT:
+                fetch(start + (line + 1) * slot.row, slot.span, turn, turns)
+            elif slot.span > 0:
+                # The first loop needs all of its piece at once, so the next one is too near.
+                fetch(start + slot.span * (1 + (slot.mode == DIRECT)), slot.span, share, shares)
+            elif slot.span == BAND:
+                if i < self.inputs and column + self.width < self.columns:
+                    start += self.width * slot.column
+                elif i < self.inputs:
+                    start += self.height * slot.row - column * slot.column
+                for run in range(self.width * share // shares, self.width * (share + 1) // shares):
+                    fetch(start + run * slot.column, self.height * slot.itemsize, 0, 1)
+
+
+cdef inline void fetch(char* start, int64_t nbytes, int64_t share, int64_t shares) noexcept nogil:
+    """Ask for one of `shares` equal parts of some bytes. An address outside an array does no harm."""
+    cdef uintptr_t line = (<uintptr_t>start + nbytes * share // shares) // LINE * LINE
+    while line < <uintptr_t>start + nbytes * (share + 1) // shares:
+        __builtin_prefetch(<void*>line, 0, 2)
+        line += LINE
 
 
 cdef int run_part(void* context, int64_t part, char* workspace) noexcept nogil:
