@@ -83,9 +83,8 @@ cdef bint spell(Key* key, list tensors, object value) except -1:
             if not spell(key, tensors, item):
                 return False
         return True
-    if value is None or value is Ellipsis or kind is bool or kind is str or kind is DType or kind is type:
-        return append(key, value, 0)
-    return False
+    is_constant = kind is bool or kind is str or kind is DType or kind is type or kind is replayed
+    return (is_constant or value is None or value is Ellipsis) and append(key, value, 0)
 
 
 cdef bint spell_call(Key* key, list tensors, tuple args, dict kwargs) except -1:

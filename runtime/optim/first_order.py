@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -27,7 +26,7 @@ class Optimizer:
 
     `rule(param, grad, count, *kept)` gives the direction that is scaled by the rate and taken from
     `param`, followed by the new values of what the method keeps for that leaf, one per name in
-    `keeps`. `count` is the number of this step, from 1, in float64.
+    `keeps`. `count` is the number of this step, from 1, in float64. Any `settings` go before `param`.
     """
 
     name: str
@@ -35,6 +34,7 @@ class Optimizer:
     keeps: tuple[str, ...]
     lr: Rate
     max_norm: float | None = None
+    settings: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
         if not callable(self.lr):
@@ -67,23 +67,28 @@ class Optimizer:
                 f"{self.name}: grads and state must have the structure of params: {error}"
             ) from None
         lr, count = rate_at(self.lr, state["step"]), state["step"] + 1
-        rows = [self._updated(lr, count.astype(rt.float64), *row) for row in zip(leaves, *columns)]
+        method = self.name, self.rule, self.settings
+        rows = [_updated(method, lr, count, *row) for row in zip(leaves, *columns)]
         params, *kept = [structure.unflatten(column) for column in zip(*rows)]
         return params, {"step": count, **dict(zip(self.keeps, kept))}
 
-    def _updated(
-        self, lr: Any, count: Tensor, param: Tensor, grad: Any, *kept: Tensor
-    ) -> tuple[Tensor, ...]:
-        if grad is None:
-            return param, *kept
-        # Halves are too coarse for a running mean, and Adam's epsilon is 0 in float16.
-        dtype = widened(param.dtype)
-        wide = param.astype(dtype)
-        grad = matching(grad, wide, f"{self.name}: a gradient")
-        state = [matching(x, wide, f"{self.name}: a state") for x in kept]
-        direction, *new = self.rule(wide, grad, count, *state)
-        moved = wide - rt.asarray(lr, dtype, device=param.device) * direction
-        return moved.astype(param.dtype), *new
+
+@replayed
+def _updated(
+    method: tuple[Any, ...], lr: Any, count: Tensor, param: Tensor, grad: Any, *kept: Tensor
+) -> tuple[Tensor, ...]:
+    """One leaf and what is kept for it, after a step. A built-in rule makes this one fused pass."""
+    if grad is None:
+        return param, *kept
+    name, rule, settings = method
+    # Halves are too coarse for a running mean, and Adam's epsilon is 0 in float16.
+    dtype = widened(param.dtype)
+    wide = param.astype(dtype)
+    grad = matching(grad, wide, f"{name}: a gradient")
+    state = [matching(x, wide, f"{name}: a state") for x in kept]
+    direction, *new = rule(*settings, wide, grad, count.astype(rt.float64), *state)
+    moved = wide - rt.asarray(lr, dtype, device=param.device) * direction
+    return moved.astype(param.dtype), *new
 
 
 def _decayed(x: Tensor, param: Tensor, weight_decay: Any) -> Tensor:
@@ -116,8 +121,8 @@ def sgd(
 ) -> Optimizer:
     """Gradient descent. `lr` is a number or a schedule; `max_norm` clips the global norm first."""
     in_range("sgd", momentum=momentum, weight_decay=weight_decay)
-    rule = partial(_sgd_rule, momentum, weight_decay, nesterov)
-    return Optimizer("sgd", rule, ("velocity",) if _is_set(momentum) else (), lr, max_norm)
+    keeps = ("velocity",) if _is_set(momentum) else ()
+    return Optimizer("sgd", _sgd_rule, keeps, lr, max_norm, (momentum, weight_decay, nesterov))
 
 
 def _per_part(f: Callable[..., Tensor], *xs: Tensor) -> Tensor:
@@ -148,8 +153,8 @@ def _adam(
     beta1, beta2 = betas
     in_range(name, below=1, beta1=beta1, beta2=beta2)
     in_range(name, eps=eps, weight_decay=coupled + decoupled)
-    rule = partial(_adam_rule, beta1, beta2, eps, coupled, decoupled)
-    return Optimizer(name, rule, ("mean", "mean_square"), lr, max_norm)
+    settings = beta1, beta2, eps, coupled, decoupled
+    return Optimizer(name, _adam_rule, ("mean", "mean_square"), lr, max_norm, settings)
 
 
 def adam(
