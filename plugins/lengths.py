@@ -2,42 +2,119 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 
 import runtime as rt
-from runtime.plugin import FLOATS, Op, Tensor, composite, has_value, hookimpl
+from runtime.plugin import (
+    FLOATS,
+    Case,
+    Choice,
+    Op,
+    Routine,
+    Spec,
+    Tensor,
+    common_dtype,
+    common_size,
+    composite,
+    custom,
+    hookimpl,
+    ops_in,
+    replayed,
+    require,
+)
 
 from .axes import Ints
-from .peaks import peak, without_axes
-from .reductions import CASES, with_axes_kept
+from .native import roots
+from .reductions import CASES, reduced_spec, with_axes_kept
 
-# Magnitudes between the first number's inverse and itself can be squared and summed. Others can
-# once they are multiplied or divided by the second, which is exact.
-_RANGES = {"float32": (2.0**40, 2.0**90), "float64": (2.0**400, 2.0**600)}
-
-
-def _sum_of_squares(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
-    if len(axes) == x.ndim and not keepdims:  # a dot product stores no squares
-        return rt.ops.contract(x, x, labels=(axes, axes, ()))
-    return rt.ops.sum(x * x, axes=axes, keepdims=keepdims)
+# A sum of squares under 2 ** -first has lost terms. Its vector, or one whose sum overflowed, is in
+# range once it is multiplied or divided by 2 ** second, which is exact.
+_EXPONENTS = {"float32": (80, 90), "float64": (800, 600)}
 
 
+def _rescaled(xp: Any, x: Any, squares: Any, axes: Ints, keepdims: bool) -> Any:
+    """The length, in any namespace, with a second pass at the scale that `squares` calls for."""
+    (least, shift), squares = _EXPONENTS[x.dtype.name], xp.expand_dims(squares, axes)
+    scale = xp.where(squares < 2.0**-least, 2.0**shift, 2.0**-shift).astype(x.dtype)
+    again = xp.sqrt(xp.sum(xp.square(x * scale), axes, keepdims=True)) / scale
+    length = xp.where((squares < 2.0**-least) | (squares == math.inf), again, xp.sqrt(squares))
+    return length if keepdims else xp.squeeze(length, axes)
+
+
+def _on_cuda(*arrays: Any, **attrs: Any) -> Any:
+    import cupy
+
+    return _rescaled(cupy, *arrays, **attrs)
+
+
+def _root_spec(x: Spec, squares: Spec, axes: Ints, keepdims: bool) -> Spec:
+    shape, message = reduced_spec(x, axes, False).shape, "sums of shape {} do not suit shape {}"
+    require(squares.ndim == len(shape) == x.ndim - len(axes), message, squares.shape, x.shape)
+    for pair in zip(squares.shape, shape):
+        common_size(pair, message, squares.shape, x.shape)
+    return reduced_spec(x, axes, keepdims)
+
+
+def _kept(x: Spec, axes: Ints) -> list[int]:
+    return [i for i in range(x.ndim) if i - x.ndim not in axes]
+
+
+def _for_root(x: Any, squares: Any, axes: Ints, keepdims: bool) -> Choice:
+    kept, summed = (
+        [n for i in each if x.shape[i] != 1 for n in (x.shape[i], x.strides[i])]
+        for each in (_kept(x, axes), axes)
+    )
+    sizes = (
+        x.dtype.itemsize,
+        *_EXPONENTS[x.dtype.name],
+        squares.size,
+        len(kept) // 2,
+        len(summed) // 2,
+    )
+    return Choice(roots.__pyx_capi__["roots"], (*sizes, *kept, *summed), 2 * squares.size, (0,))
+
+
+def _root_jvp(t: Tensor, x: Tensor, squares: Tensor, out: Tensor, **attrs: Any) -> Tensor:
+    return rt.reshape(t, out.shape) / (2 * out)
+
+
+_root = custom(
+    "root_of_squares",
+    Routine(
+        np.errstate(all="ignore")(functools.partial(_rescaled, np)),
+        choose=_for_root,
+        independent=lambda x, squares, axes, keepdims: [
+            (i, place, i if keepdims else place) for place, i in enumerate(_kept(x, axes))
+        ],
+    ),
+    _root_spec,
+    jvp=[lambda t, x, squares, out, **attrs: None, _root_jvp],
+    batch="leading",
+    dtypes=FLOATS[2:],
+    promote=common_dtype,
+    cuda=_on_cuda,
+    reference=lambda x, squares, axes, keepdims: np.sqrt(np.expand_dims(squares, axes * keepdims)),
+    cases=[
+        Case((2, 3), (2,), axes=(-1,), keepdims=False),
+        Case((2, 3, 2), (3,), axes=(-3, -1), keepdims=True),
+    ],
+    domain=(0.5, 2),
+    doc="The roots of the given sums of x's squares. Those that left the range are summed anew.",
+)
+
+
+@replayed
 def _euclidean(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
     """The square root of the sum of squares."""
-    limit, factor = _RANGES[x.dtype.name]
-    if x.device == "cpu" and has_value(x):
-        result = rt.sqrt(_sum_of_squares(x, axes, keepdims))
-        if not result.ndim and 1 / limit < result.item() < math.inf:
-            return result
-        if result.size and rt.min(result).item() > 1 / limit and rt.max(result).item() < math.inf:
-            return result
-    largest = peak(abs(x), axes=axes, keepdims=True)
-    scale = rt.where(largest < 1 / limit, factor, rt.where(largest > limit, 1 / factor, 1.0))
-    scaled = x * (scale := scale.astype(x.dtype))
-    result = rt.sqrt(rt.ops.sum(scaled * scaled, axes=axes, keepdims=True)) / scale
-    return without_axes(result, axes, keepdims)
+    labels = tuple(range(x.ndim))
+    squares = rt.ops.contract(x, x, labels=(labels, labels, tuple(_kept(x, axes))))
+    if x.device != "cpu":  # where a second pass that fuses costs less than a call
+        return _rescaled(rt, x, squares, axes, keepdims)
+    return _root(x, squares, axes=axes, keepdims=keepdims)
 
 
 def _direction(x: Tensor, length: Tensor, axes: Ints, keepdims: bool) -> Tensor:
@@ -75,4 +152,4 @@ def length(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
 
 @hookimpl
 def runtime_ops() -> list[Op]:
-    return [_euclidean_norm]
+    return ops_in(globals())

@@ -119,7 +119,8 @@ def outer(a: Any, b: Any, /) -> Tensor:
 @public_composite("a", "b", reference=np.vdot, cases=[Case((6,), (2, 3))])
 def vdot(a: Any, b: Any, /) -> Tensor:
     """The dot product of the flattened tensors, of which the first is conjugated."""
-    return _paired("vdot", rt.conj(rt.ravel(a)), rt.ravel(b), ((-1,), (-1,)))
+    a, b = (x if x.ndim == 1 else rt.ravel(x) for x in map(as_tensor, (a, b)))
+    return _paired("vdot", rt.conj(a) if a.dtype.kind == "c" else a, b, ((-1,), (-1,)))
 
 
 @replayed

@@ -93,6 +93,32 @@ def test_one_trace_serves_tall_wide_and_square_matrices():
     assert compiled.trace_count == 1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("axis", [0, 2, (0, 2), (1, 2)])
+def test_each_norm_has_its_own_scale(axis, dtype):
+    x, kept = normal(300, 40, 3), [i for i in range(3) if i not in np.atleast_1d(axis)]
+    shape = [n if i in kept else 1 for i, n in enumerate(x.shape)]
+    limit = np.finfo(dtype).maxexp - 20
+    scales = RNG.choice([0, 2.0**-limit, 1, 2.0**limit], shape)
+    want = np.linalg.vector_norm(x, axis=axis, keepdims=True) * scales
+
+    def norms(x):
+        return rt.linalg.vector_norm(-x, axis=axis, keepdims=True)
+
+    for layout in (np.ascontiguousarray, np.asfortranarray):
+        scaled = rt.asarray(layout(x * scales, dtype), copy=False)
+        for way in (norms, rt.jit(norms)):
+            assert_allclose(way(scaled), want, rtol=20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [2, 16, 17, 129, 5000])
+def test_many_dot_products(length, dtype):
+    a, b = RNG.integers(-3, 4, (2, 3, 21, length)).astype(dtype)
+    assert (np.asarray(rt.vecdot(a, b)) == np.vecdot(a, b)).all()
+    assert (np.asarray(rt.einsum("ijk,ijk->ji", a, b)) == np.vecdot(a, b).T).all()
+
+
 def test_the_gradient_of_parsevals_sum():
     slope = rt.grad(lambda z: rt.sum(abs(rt.fft.fftn(z, norm="ortho")) ** 2))(rt.asarray(WAVE))
     assert_allclose(slope, 2 * WAVE)

@@ -15,6 +15,8 @@ ctypedef fused real:
 cdef enum:
     ROWS = 6  # of a tile
     COLUMNS = 4  # of a tile with 32 registers, in vectors or dot products; with 16 it has half
+    MOST_LANES = 16
+    DOT_STEPS = 64  # terms that are added up before they join a long total, to keep its rounding small
 
 cdef struct Shape:
     int64_t m, n, k
@@ -123,27 +125,23 @@ cdef inline void dot_step(
             fma(&totals[i * columns + j], &left, &right[j])
 
 
-cdef inline void long_dot(vector* total, char* a, char* b, int64_t groups) noexcept nogil:
-    """A lone total would wait on its own additions, so this keeps COLUMNS of them."""
-    cdef vector totals[COLUMNS]
-    cdef vector left, right
-    cdef int64_t i, j
-    for j in range(COLUMNS):
-        clear(&totals[j])
-    for i in range(groups):
-        for j in range(COLUMNS):
-            load(&left, a + (i * COLUMNS + j) * sizeof(vector))
-            load(&right, b + (i * COLUMNS + j) * sizeof(vector))
-            fma(&totals[j], &left, &right)
-    for j in range(COLUMNS):
-        add(total, total, &totals[j])
-
-
 cdef inline int fold_pairs(vector* totals, int count) noexcept nogil:
     cdef int i
     for i in range((count + 1) // 2):
         fold(&totals[i], &totals[2 * i], &totals[min(2 * i + 1, count - 1)])
     return (count + 1) // 2
+
+
+cdef inline int add_lanes(vector* totals, int count) noexcept nogil:
+    """Each round halves the lanes that a total spans. Returns how many vectors the sums then fill."""
+    count = fold_pairs(totals, count)
+    if lanes(totals) > 2:
+        count = fold_pairs(totals, count)
+    if lanes(totals) > 4:
+        count = fold_pairs(totals, count)
+    if lanes(totals) > 8:
+        count = fold_pairs(totals, count)
+    return count
 
 
 cdef inline void write_short_row(vector* row, char* sums, char* c, int count, bint accumulate) noexcept nogil:
@@ -168,16 +166,9 @@ cdef inline void write_run(
 
 
 cdef inline void write_sums(vector* totals, const Tile* tile, int rows, int columns) noexcept nogil:
-    """Each round of folding halves the lanes that a total spans, until the sums lie side by side."""
     cdef char sums[ROWS * COLUMNS * 8]
-    cdef int i, count = fold_pairs(totals, rows * columns)
-    if lanes(totals) > 2:
-        count = fold_pairs(totals, count)
-    if lanes(totals) > 4:
-        count = fold_pairs(totals, count)
-    if lanes(totals) > 8:
-        count = fold_pairs(totals, count)
-    for i in range(count):
+    cdef int i
+    for i in range(add_lanes(totals, rows * columns)):
         store(&totals[i], sums + i * sizeof(vector))
     cdef const Shape* s = &tile.shape
     cdef int item = itemsize(totals)
@@ -192,7 +183,7 @@ cdef inline void dot_tile(vector* tag, char** data, const Tile* tile, int rows, 
     cdef const Shape* s = &tile.shape
     cdef vector totals[ROWS * COLUMNS]
     cdef int i, j, term, rest = s.k % lanes(tag)
-    cdef int64_t _, steps, done
+    cdef int64_t _
     cdef char* a
     cdef char* b
     for i in range(rows):
@@ -200,12 +191,7 @@ cdef inline void dot_tile(vector* tag, char** data, const Tile* tile, int rows, 
             clear(&totals[i * columns + j])
     for term in range(s.terms):
         a, b = data[2 * term] + tile.a, data[2 * term + 1] + tile.b
-        steps = s.k // lanes(tag)
-        if rows * columns == 1 and steps >= 2 * COLUMNS:
-            long_dot(&totals[0], a, b, steps // COLUMNS)
-            done = steps // COLUMNS * COLUMNS
-            a, b, steps = a + done * sizeof(vector), b + done * sizeof(vector), steps - done
-        for _ in range(steps):
+        for _ in range(s.k // lanes(tag)):
             dot_step(&totals[0], s, a, b, rows, columns, False, 0)
             a, b = a + sizeof(vector), b + sizeof(vector)
         if rest:
@@ -258,6 +244,68 @@ cdef int sweep "sweep"(
     else:
         sweep_rows(tag, data, count, steps, tile, ROWS)
     return 0
+
+
+# Dot products of contiguous vectors, which share no operand.
+
+cdef inline void add_long_dot(vector* total, char* a, char* b, int64_t groups) noexcept nogil:
+    """A lone total would wait on its own additions, so this keeps COLUMNS of them."""
+    cdef vector totals[COLUMNS]
+    cdef vector left, right
+    cdef int64_t i, j
+    for j in range(COLUMNS):
+        clear(&totals[j])
+    for i in range(groups):
+        for j in range(COLUMNS):
+            load(&left, a + (i * COLUMNS + j) * sizeof(vector))
+            load(&right, b + (i * COLUMNS + j) * sizeof(vector))
+            fma(&totals[j], &left, &right)
+    for j in range(1, COLUMNS):
+        add(&totals[0], &totals[0], &totals[j])
+    add(total, total, &totals[0])
+
+
+cdef inline void add_dot(vector* total, char* a, char* b, int64_t k) noexcept nogil:
+    cdef vector left, right
+    cdef int64_t groups
+    while k >= 2 * COLUMNS * lanes(total):
+        groups = min(k // (COLUMNS * lanes(total)), DOT_STEPS)
+        add_long_dot(total, a, b, groups)
+        a, b = a + groups * COLUMNS * sizeof(vector), b + groups * COLUMNS * sizeof(vector)
+        k -= groups * COLUMNS * lanes(total)
+    while k > lanes(total):
+        load(&left, a)
+        load(&right, b)
+        fma(total, &left, &right)
+        a, b, k = a + sizeof(vector), b + sizeof(vector), k - lanes(total)
+    if k:
+        load_first(&left, a, k)
+        load_first(&right, b, k)
+        fma(total, &left, &right)
+
+
+cdef inline void multiply_vectors(
+    vector* tag, const rt_product* p, char** data, int64_t count, const int64_t* strides
+) noexcept nogil:
+    """As many products at a time as there are lanes, so that their sums fill one vector."""
+    cdef vector totals[MOST_LANES]
+    cdef vector total
+    cdef char sums[MOST_LANES * 8]
+    cdef int64_t i, group, first = 0, step = strides[2]
+    while first < count:
+        group = min(count - first, lanes(tag))
+        for i in range(lanes(tag)):
+            clear(&total)
+            if i < group:
+                add_dot(&total, data[0] + (first + i) * strides[0], data[1] + (first + i) * strides[1], p.k)
+            totals[i] = total
+        add_lanes(&totals[0], lanes(tag))
+        if step == itemsize(tag):
+            write_row(&totals[0], data[2] + first * step, 1, group, p.accumulate)
+        else:
+            store(&totals[0], sums)
+            move_run(tag, data[2] + first * step, step, sums, itemsize(tag), group, p.accumulate)
+        first += group
 
 
 # Products whose batch axis is the contiguous one.

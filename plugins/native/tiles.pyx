@@ -296,6 +296,9 @@ cdef int product "product"(
     if count >= lanes(tag) and batch_is_contiguous(tag, p, strides):
         multiply_across_batch(tag, p, data, count)
         return 0
+    if p.m == p.n == p.a_k == p.b_k == p.terms == 1:
+        multiply_vectors(tag, p, data, count, strides)
+        return 0
     plan.workspace = p.workspace
     choose_tiles(tag, &plan, p)
     choose_blocks(tag, &plan)
