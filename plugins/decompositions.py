@@ -108,6 +108,7 @@ def _eigh_spec(a: Spec) -> tuple[Spec, Spec]:
     return Spec((*stack, n), real_dtype(a.dtype)), Spec((*stack, n, n), a.dtype)
 
 
+@replayed
 def _eigh_jvp(t: Tensor, a: Tensor, out: Pair) -> Pair:
     values, vectors = out
     moved = hermitian_part(t) @ vectors
@@ -173,6 +174,7 @@ def _eig_spec(a: Spec) -> tuple[Spec, ...]:
     return tuple([Spec(spec.shape, _complex(a.dtype)) for spec in _eigh_spec(a)])
 
 
+@replayed
 def _eig_jvp(t: Tensor, a: Tensor, out: Pair) -> Pair:
     """Each vector keeps length 1, and its largest entry stays real."""
     values, vectors = out
@@ -224,6 +226,7 @@ def _qr_spec(a: Spec, mode: str) -> tuple[Spec, Spec]:
     return Spec((*stack, m, k), a.dtype), Spec((*stack, k, n), a.dtype)
 
 
+@replayed
 def _qr_jvp(t: Tensor, a: Tensor, out: Pair, mode: str) -> Pair:
     k = derive(min, *a.shape[-2:])
     q, r = out[0][..., :k], out[1][..., :k]
@@ -277,6 +280,7 @@ def _outside_span(moved: Tensor, basis: Tensor, rotated: Tensor, s: Tensor) -> A
     return (moved - basis @ rotated) * rt.where(has_room, 1 / s, 0)[..., None, :]
 
 
+@replayed
 def _svd_jvp(t: Tensor, a: Tensor, out: Any, full: bool) -> tuple[Tensor, Tensor, Tensor]:
     s = out[1]
     u, v = out[0][..., : s.shape[-1]], adjoint(out[2])[..., : s.shape[-1]]

@@ -12,7 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import runtime as rt
-from runtime.plugin import Case, Op, Spec, Tensor, broadcast_shapes, hookimpl, is_known, ops_in
+from runtime.plugin import (
+    Case,
+    Op,
+    Spec,
+    Tensor,
+    broadcast_shapes,
+    hookimpl,
+    is_known,
+    ops_in,
+    replayed,
+)
 
 from .matrices import adjoint, matrix_op, spread, square_sizes, square_spec
 from .matrix_plans import of_square
@@ -114,7 +124,7 @@ _adjugate: Op = matrix_op(
 
 
 def _trace_of_product(a: Tensor, b: Tensor) -> Tensor:
-    return rt.einsum("...ij,...ji->...", a, b)
+    return rt.sum(a.mT * b, axis=(-2, -1))
 
 
 det = matrix_op(
@@ -129,6 +139,7 @@ det = matrix_op(
 )
 
 
+@replayed
 def _slogdet_jvp(t: Tensor, a: Tensor, out: tuple[Tensor, Tensor]) -> tuple[Any, Tensor]:
     slope = _trace_of_product(inv(a), t)
     return 1j * rt.imag(slope) * out[0] if a.dtype.kind == "c" else None, rt.real(slope)

@@ -66,6 +66,7 @@ def _by_svd(a: Tensor, rtol: Tensor) -> Tensor:
     return (adjoint(vh) * rt.where(_counts(s, a, rtol), 1 / s, 0)[..., None, :]) @ adjoint(u)
 
 
+@replayed
 def _pinv_jvp(t: Tensor, a: Tensor, rtol: Tensor, p: Tensor) -> Tensor:
     """Golub and Pereyra's, for a constant rank. No product is square in the longer side."""
     if (a.shape[-2] < a.shape[-1]) is True:

@@ -1,4 +1,4 @@
-"""Which compiled loop serves an op on real matrices: one of our own, or NumPy's around LAPACK."""
+"""Which compiled loop serves an op on matrices: one of our own, or NumPy's around LAPACK."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def for_lu(a: Spec) -> Problem | None:
 
 
 def for_solve(a: Spec, b: Spec, *lu: Spec, transposed: bool = False) -> Problem | None:
-    return _own("solve_of", 4, a, b.shape[-1], 0, transposed) if lu else None
+    return _own("solve_of", 4, a, b.shape[-1], 0, transposed) if lu else by_lapack("solve", a, b)
 
 
 def for_solve_triangular(a: Spec, b: Spec, lower: bool, unit: bool) -> Problem | None:
@@ -63,12 +63,15 @@ def for_qr(a: Spec, mode: str) -> Problem | None:
     )
 
 
-def by_lapack(name: str, a: Spec) -> Problem | None:
+def by_lapack(name: str, a: Spec, *b: Spec) -> Problem | None:
     """`name` is one of the generalised ufuncs behind `numpy.linalg`, which are not public."""
-    gufunc, (m, n) = getattr(_umath_linalg, name, None), a.shape[-2:]
-    if gufunc is None or a.dtype.kind == "c" or max(m, n) > LARGEST_FOR_ONE_THREAD:
+    gufunc: Any = getattr(_umath_linalg, name, None)
+    found = gufunc and lapack.entry(gufunc, a.dtype.char)
+    (m, n), width = a.shape[-2:], (b[0] if b else a).shape[-1]
+    if not found or max(m, n, width) > LARGEST_FOR_ONE_THREAD:
         return None
-    arguments: Any = *lapack.entry(gufunc, a.dtype.char), gufunc.nargs, a.dtype.itemsize, m, n
-    work = 10_000 + m * n * (1000 + 10 * min(m, n))
+    parts = 2 if a.dtype.kind == "c" else 1
+    arguments = *found, gufunc.nargs, a.dtype.itemsize // parts, parts, m, n, width
+    work = 10_000 + m * max(n, width) * (1000 + 10 * min(m, n))
     loop = lapack.__pyx_capi__["for_each"]
     return Problem(loop, range(a.ndim - 2), arguments, work, uses_blas=True)

@@ -157,6 +157,22 @@ def test_lstsq_has_the_derivatives_of_the_normal_equations():
     assert_allclose(third(lambda a, b: rt.linalg.lstsq(a, b).solution), want, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["eigh", "eig", "qr", "svd", "pinv", "slogdet"])
+def test_a_rule_that_is_replayed_in_reverse_keeps_its_own_derivatives(name):
+    def f(a):
+        results = getattr(rt.linalg, name)(a + a.T)
+        return sum(rt.sum(abs(y) ** 4) for y in (results if name != "pinv" else [results]))
+
+    a, t = rt.asarray(np.diag([1.0, 2, 4]) + 0.2 * normal(3, 3)), rt.asarray(normal(3, 3))
+    want = rt.jvp(lambda a: rt.jvp(f, (a,), (t,))[1], (a,), (t,))[1]
+    for _ in range(3):
+        assert_allclose(rt.sum(rt.grad(f)(a) * t), rt.jvp(f, (a,), (t,))[1])
+        assert_allclose(rt.sum(rt.grad(lambda a: rt.sum(rt.grad(f)(a) * t))(a) * t), want)
+        x = rt.asarray(a, requires_grad=True)
+        (slope,) = rt.autograd.grad(f(x), [x], create_graph=True)
+        assert_allclose(rt.sum(rt.autograd.grad(rt.sum(slope * t), [x])[0] * t).item(), want)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_lapacks_loops_on_strided_stacks(dtype):
     a = normal(3, 20, 6, 6, dtype=dtype)

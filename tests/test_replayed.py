@@ -152,3 +152,10 @@ def test_moves_and_ranges_keep_their_bits_once_they_are_fused(make):
     for _ in range(200):
         last = np.asarray(make(x))
     assert last.tobytes() == first.tobytes()
+
+
+def test_a_result_that_is_not_all_tensors_has_no_script():
+    function = replayed(lambda x: (None, x + 1))
+    for _ in range(3):
+        absent, y = function(rt.zeros(2))
+        assert absent is None and y.tolist() == [1, 1]

@@ -24,12 +24,17 @@ ctypedef fused real:
 cdef struct Arguments:
     gufunc_loop loop
     void* data
-    int64_t operands, item, rows, columns
+    int64_t operands
+    int64_t item, parts  # a complex number is two parts of `item` bytes
+    int64_t rows, columns  # of the first operand
+    int64_t width  # of the last input
 
 
 def entry(cnp.ufunc gufunc, str letter):
-    """The addresses of the loop for inputs of that type, and of its data."""
-    cdef Py_ssize_t i = [types[0] for types in (<object>gufunc).types].index(letter)
+    """The addresses of the loop for inputs of that type, and of its data; or None."""
+    cdef Py_ssize_t i = "".join([types[0] for types in (<object>gufunc).types]).find(letter)
+    if i < 0:
+        return None
     return <int64_t><void*>gufunc.functions[i], <int64_t>gufunc.data[i] if gufunc.data != NULL else 0
 
 
@@ -49,12 +54,12 @@ cdef api int for_each(char** data, int64_t count, const int64_t* strides, void* 
     cdef const int64_t* steps = strides + arguments.operands
     cdef bint narrow = arguments.item == sizeof(float)
     cdef char* a
-    for i in range(count):
-        a = data[0] + i * strides[0]
+    for i in range(count * arguments.parts):
+        a = data[0] + i % count * strides[0] + i // count * arguments.item
         if not (all_finite(<float*>a, m, n, steps) if narrow else all_finite(<double*>a, m, n, steps)):
             return RT_BAD_VALUE
     cdef int64_t sizes[4]
-    sizes[:] = [count, m, n, min(m, n)]
+    sizes[:] = [count, m, arguments.width, min(m, n)]
     feclearexcept(FE_INVALID)  # which is how the loops report a failure
     arguments.loop(data, sizes, strides, arguments.data)
     return RT_BAD_VALUE if fetestexcept(FE_INVALID) else 0

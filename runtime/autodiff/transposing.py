@@ -1,11 +1,13 @@
 """The rule that a custom op leaves out, as the transpose of the one it gives.
 
 The given rule is linear in its derivative argument. It is run on placeholders, which computes
-nothing that depends on them, and the reverse sweep over that graph applies its adjoint.
+nothing that depends on them, and the reverse sweep over that graph applies its adjoint. If
+the given rule is `replayed`, so is all that.
 """
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,8 +15,9 @@ from typing import Any
 from ..core.dispatch import Op
 from ..core.graph import Scope
 from ..core.op import as_tuple, one_or_tuple
+from ..core.scripts import replayed
 from ..core.tensor import Tensor, contents
-from .arithmetic import Cotangent
+from .arithmetic import Cotangent, filled_like
 from .leaves import linear_input, node_behind
 from .reverse import sweep
 from .rules import pull, push
@@ -58,7 +61,7 @@ def _transposed(
     return [None if x is None else next(results) or None for x in inputs]
 
 
-def vjp_from_jvp(
+def _vjp(
     op: Op, attrs: Any, operands: tuple[Any, ...], g: Any, wanted: tuple[bool, ...]
 ) -> list[Cotangent | None]:
     def rule(tangents: list[Tensor | None]) -> Any:
@@ -66,6 +69,29 @@ def vjp_from_jvp(
 
     likes = [x if want else None for x, want in zip(operands, wanted)]
     return _transposed(op, rule, likes, as_tuple(g))
+
+
+@functools.lru_cache(maxsize=256)
+def _replayed_vjp(op: Op) -> Callable[..., list[Tensor]]:
+    @replayed
+    def transposed(operands: Any, g: Any, wanted: Any, /, **attrs: Any) -> list[Tensor]:
+        seeds = [None if each is None else Cotangent(each) for each in g]
+        found = zip(_vjp(op, attrs, operands, seeds, wanted), operands, wanted)
+        return [y.applied() if y else filled_like(x, 0) for y, x, want in found if want]
+
+    return transposed
+
+
+def vjp_from_jvp(
+    op: Op, attrs: Any, operands: tuple[Any, ...], g: Any, wanted: tuple[bool, ...]
+) -> list[Cotangent | None]:
+    rules = op.rules.jvp
+    used = [rules] if callable(rules) else [rule for rule, want in zip(rules, wanted) if want]
+    if not all(isinstance(rule, replayed) for rule in used):
+        return _vjp(op, attrs, operands, g, wanted)
+    values = [each and each.applied() for each in as_tuple(g)]
+    results = iter(_replayed_vjp(op)(operands, values, wanted, **attrs or {}))
+    return [Cotangent(next(results)) if want else None for want in wanted]
 
 
 def jvp_from_vjp(op: Op, attrs: Any, operands: tuple[Any, ...], tangents: tuple[Any, ...]) -> Any:

@@ -385,6 +385,8 @@ cdef class replayed:
             except TypeError:  # it needs the data, for a size or as a Python number
                 return False
             single = type(result) is Tensor
+            if not single and (result is None or any([type(x) is not Tensor for x in result])):
+                return False
             roots = [node_of(tensor) for tensor in ([result] if single else result)]
         if scope.calls_compiled and not compiled:  # its ops would not give that function's bits
             return False
