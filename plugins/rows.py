@@ -14,8 +14,12 @@ from .native import rows
 WORK = 8  # for each element, where a copy takes 1
 
 
+def _other_axes(x: Spec, *scalars: Spec, axes: Ints) -> list[tuple[int | None, ...]]:
+    return [(i, *[None] * len(scalars), i) for i in range(x.ndim - len(axes))]
+
+
 def along_rows(name: str, function: Callable[..., Tensor], **checks: Any) -> Op:
-    """`function(x, *scalars, axes)` as an op, with the routine of that name for eager calls."""
+    """`function(x, *scalars, axes)` as an op, whose plain values come from the routine `name`."""
 
     def choose(x: Any, *scalars: Spec, axes: Ints) -> Choice | None:
         size = math.prod([x.shape[axis] for axis in axes])
@@ -28,7 +32,7 @@ def along_rows(name: str, function: Callable[..., Tensor], **checks: Any) -> Op:
     return composite(
         f"{name}_rows",
         replayed(function),
-        routine=choose,
+        routine={"choose": choose, "independent": _other_axes},
         dtypes=FLOATS[2:],
         promote=lambda x, *scalars: (x,) * (1 + len(scalars)),
         **checks,

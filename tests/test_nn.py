@@ -227,3 +227,19 @@ def test_hard_activations_are_exact_where_they_saturate():
         x = rt.asarray([-7, -3, 3, 7.1], dtype)
         assert rt.nn.hardsigmoid(x).tolist() == [0, 0, 1, 1]
         assert rt.nn.hardswish(x).tolist() == [0, 0, *x[2:].tolist()]
+
+
+@pytest.mark.parametrize("spoiled", [False, True])
+def test_a_compiled_program_runs_the_routine_for_long_rows(spoiled):
+    x = np.random.default_rng(0).normal(size=(900, 70))
+    x[500] *= -np.inf if spoiled else 1
+    f = rt.jit(lambda x: 2 * rt.nn.softmax(rt.tanh(x) + x))
+    with np.errstate(invalid="ignore"):
+        want = 2 * special.softmax(np.tanh(x) + x, 1)
+    assert_allclose(f(x), want, rtol=1e-13)
+    assert "softmax_rows" in str(f.program.profile(x))
+    assert "softmax_rows" not in str(f.program.profile(x[:, :5]))
+    # The same trace serves derivatives and batches, through the routine's ops.
+    slope = rt.grad(lambda x: f(x)[0, 0])(x[:2])
+    assert_allclose(slope, rt.grad(lambda x: f.__wrapped__(x)[0, 0])(x[:2]), atol=1e-15)
+    assert_allclose(rt.vmap(f)(x.reshape(3, 300, 70)), want.reshape(3, 300, 70), rtol=1e-13)

@@ -20,11 +20,13 @@ cdef extern from "runtime/scalar.h" nogil:
     double rt_decay(double)
     double rt_log1p(double)
     double rt_sqrt(double)
+    void __builtin_prefetch(const void*, int, int)
 
 cdef enum:
     LANES = 16
     LONGEST = 4096  # elements of a row; more would not add up accurately in sequence
     BATCH = 1024
+    CHUNK = 256
 
 cdef enum Kind:
     SOFTMAX, LOG_SOFTMAX, LOG_SUM, STANDARDIZE, UNIT_SQUARES
@@ -61,6 +63,13 @@ cdef inline Real folded(const Real* x, int64_t size, bint largest) noexcept nogi
     return result
 
 
+cdef inline void fetch(const Real* x, int64_t start, int64_t stop) noexcept nogil:
+    """Keep memory busy during the arithmetic. An address outside an array does no harm."""
+    while start < stop:
+        __builtin_prefetch(x + start, 0, 2)
+        start += 64 // sizeof(Real)
+
+
 cdef inline void affine(Real* result, const Real* x, int64_t size, Real shift, Real scale) noexcept nogil:
     cdef int64_t i
     for i in range(size):
@@ -75,7 +84,7 @@ cdef inline bint exponentiate(
     cdef Real peaks[BATCH]
     cdef Real totals[BATCH]
     cdef Real gap, term
-    cdef int64_t row, i
+    cdef int64_t row, i, stop, start = 0
     cdef int32_t ties
     cdef bint usual = True
     for row in range(count):
@@ -84,10 +93,15 @@ cdef inline bint exponentiate(
             terms[i] = gap = x[i] - peaks[row]
             ties += kind != SOFTMAX and gap == 0
         totals[row] = 0 if kind == SOFTMAX else ties
-    for i in range(count * size):
-        term = rt_decay_32(terms[i]) if Real is float else rt_decay(terms[i])
-        # Without the 1 that would swamp them, the others keep their digits for log1p.
-        terms[i] = 0 if kind != SOFTMAX and terms[i] == 0 else term
+    while start < count * size:
+        stop = min(start + CHUNK, count * size)
+        fetch(x + count * size, start, stop)
+        fetch(result, start, start if kind == LOG_SUM else stop)
+        for i in range(start, stop):
+            term = rt_decay_32(terms[i]) if Real is float else rt_decay(terms[i])
+            # Without the 1 that would swamp them, the others keep their digits for log1p.
+            terms[i] = 0 if kind != SOFTMAX and terms[i] == 0 else term
+        start = stop
     for row in range(count):
         totals[row] += folded(&terms[row * size], size, False)
         usual &= totals[row] >= 0

@@ -27,7 +27,7 @@ from .values import MOST_FOLDED, Graph, Value, names_of, volume_of
 SOURCE, PICK, SIZE = NodeKind.SOURCE, NodeKind.PICK, NodeKind.SIZE
 
 LARGE = 2048  # elements, from which on a tensor is worth keeping in pieces
-SHORT_AXIS = 4
+SHORT_AXIS, LONG_AXIS = 4, 64
 MOST_DIRECTIONS = 8
 MOST_PIECES = 64
 MOST_GROWTH = 100_000  # ops that pieces may make of a program
@@ -58,6 +58,18 @@ class Simplifier:
 
     def single(self, spec: Spec, value: Value) -> Pieces:
         return Pieces(self.shape(spec), spec.dtype, [(1.0, value)])
+
+    def expands(self, node: Node, same: Node | None) -> bool:
+        """A composite's own routine beats its ops on rows that are long and lie in order."""
+        if same is None or node.kind != NodeKind.APPLY or not isinstance(node.op.kernel, Routine):
+            return same is not None
+        x = self.results[node.inputs[0]]
+        value = None if x.cuts or not x.terms[0] else x.terms[0][1]
+        if value is None or node.device != "cpu" or x.shape[-1:] < (LONG_AXIS,):
+            return True
+        layouts = [make_layout(x.dtype, x.shape, value.along(x.names))]
+        layouts += [make_layout(each.dtype, self.shape(each)) for each in node.inputs[1:]]
+        return node.op.kernel.choose(*layouts, **evaluate(node.attrs or {}, self.sizes)) is None
 
     def visit(self, node: Node) -> Any:
         if node.kind == PICK:
@@ -350,7 +362,9 @@ def simplify(
         results[node] = simplifier.single(node, value)
     for node, same in order:
         if node not in results:
-            results[node] = simplifier.visit(node) if same is None else results[same]
+            results[node] = (
+                results[same] if simplifier.expands(node, same) else simplifier.visit(node)
+            )
     values = [(simplifier.cutter.whole_value(results[y]), results[y].shape) for y in outputs]
     vars(simplifier).clear()  # it is part of reference cycles
     return graph, values

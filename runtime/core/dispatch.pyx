@@ -62,8 +62,7 @@ cdef class Op(Record):
             else:
                 return self.dispatch(operands(self, args), attrs, reuse)
         if self.function is not None and self.rules is None:
-            # A script keeps the op, and so its kernel.
-            if self.kernel is None or tracked or (traced and type(current_scope()) is not Rehearsal):
+            if self.kernel is None or tracked or (traced and not keeps_kernels()):
                 return expand(self, args, attrs)
         if traced:
             return trace(self, args, attrs)
@@ -92,6 +91,12 @@ cdef class Op(Record):
         if type(result) is Array:
             return new_tensor(<Array>result, None)
         return tuple([new_tensor(array, None) for array in result])
+
+
+cdef bint keeps_kernels() except -1:
+    """Whether what is traced will only be run, as a script or a program, and not be transformed."""
+    scope = current_scope()
+    return type(scope) is Rehearsal or (scope is current_trace() and not scope.keeps_composites)
 
 
 cdef inline tuple arrays_for(tuple args, tuple dtypes):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.dispatch import ExpansionPlan, Op
 from ..core.dtypes import DType, as_dtype, promote_types
-from ..core.kernels import Choice, Elementwise, Function, Kernel, Routine
+from ..core.kernels import Elementwise, Function, Kernel, Routine
 from ..core.loop import Loop, PythonLoop, ufunc_loops
 from ..core.plans import Plan
 from .checks import CheckOptions, Checks
@@ -175,7 +175,7 @@ def composite(
     function: Callable[..., Any],
     *,
     kernel: Callable[..., Any] | None = None,
-    routine: Callable[..., Choice | None] | None = None,
+    routine: Mapping[str, Callable[..., Any]] | None = None,
     jvp: Rules | None = None,
     vjp: Rules | None = None,
     batch: Batch = None,
@@ -187,7 +187,8 @@ def composite(
     """An op that is `function(*inputs, **attrs)` of other ops.
 
     kernel: a faster function of NumPy arrays, for eager calls on the CPU.
-    routine: or the `choose` of a `Routine`. Where that declines or fails, `function` runs.
+    routine: or a `Routine`'s `choose` and `independent`, by name. Compiled programs may run it too.
+        Where it declines or fails, `function` runs.
     jvp, vjp: a more accurate rule than differentiating `function`; see `custom`, also for the rest.
     With neither a kernel nor a rule, `function` gets its operands as they came, unpromoted.
     """
@@ -196,7 +197,7 @@ def composite(
         _checked_name(name),
         "composite",
         function=function,
-        kernel=form if routine is None else _Shortcut(function, choose=routine),
+        kernel=form if routine is None else _Shortcut(function, **routine),
         rules=None if jvp is None and vjp is None else Products(jvp, vjp, batch),
         dtypes=None if dtypes is None else tuple(map(as_dtype, dtypes)),
         promote=promote,
