@@ -449,3 +449,33 @@ def test_a_compiled_function_stands_for_its_function_and_can_be_pickled():
     assert (decorated.__name__, decorated.__doc__) == ("decorated", "Its text.")
     assert pickle.loads(pickle.dumps(decorated)) is decorated
     assert pickle.loads(pickle.dumps(rt.jit(abs, N)))(-rt.ones(1)).tolist() == [1]
+
+
+def test_repeated_calls_on_leaves_follow_every_change_of_the_tape():
+    w, x = rt.asarray([1.0, 2.0], requires_grad=True), rt.asarray([3.0, 5.0])
+
+    @rt.jit
+    def accumulate(x):
+        value = rt.sum(w * w * x)
+        value.backward()
+        return value.detach()
+
+    for turn in range(9):
+        w.grad = w.grad if turn % 3 else None
+        assert not accumulate(x).requires_grad
+        assert w.grad.tolist() == [6 * (turn % 3 + 1), 20 * (turn % 3 + 1)]
+    for turn in range(3):
+        w.grad, x.grad = None, None
+        accumulate(x.requires_grad_())
+        assert x.grad.tolist() == [1, 4]
+
+
+def test_repeated_calls_on_leaves_stay_attached_where_a_result_depends_on_them():
+    w = rt.asarray([1.0, 2.0], requires_grad=True)
+    square = rt.jit(lambda w: rt.sum(w * w))
+    for _ in range(3):
+        with rt.no_grad():
+            assert not square(w).requires_grad
+            assert rt.grad(square)(w).tolist() == [2, 4]
+    for _ in range(3):
+        assert rt.autograd.grad(square(w), w)[0].tolist() == [2, 4]

@@ -4,9 +4,12 @@ from .guards import Guard
 from .program import Program
 
 def is_input(leaf: Any) -> bool: ...
+def takes_shortcuts(tensors: list[Any]) -> bool: ...
 
 class Shortcut:
-    def __init__(self, program: Program, plan: Any, guards: list[Guard]) -> None: ...
+    def __init__(
+        self, program: Program, plan: Any, guards: list[Guard], has_leaves: bool
+    ) -> None: ...
 
 class Entry:
     program: Program | None

@@ -7,7 +7,7 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from ..core.array cimport Array, from_scalar
 from ..core.convert cimport as_tensor
 from ..core.dtypes cimport DType
-from ..core.graph cimport State, is_live, thread_state
+from ..core.graph cimport State, is_live, is_open, thread_state
 from ..core.plans cimport Plan
 from ..core.tensor cimport Tensor, assign, new_tensor
 from .guards cimport all_hold
@@ -28,31 +28,35 @@ cpdef bint is_input(leaf) except -1:
 
 @cython.final
 cdef class Shortcut:
-    """A program and its plan, for calls that nothing records and that have the same key."""
+    """A program and its plan, for calls that have the same key and whose results nothing records."""
 
     cdef object program
     cdef Plan plan
     cdef list guards
-    cdef tuple captured, layouts
-    cdef bint is_simple  # it returns only tensors, and its only effects are assignments
+    cdef tuple captured, kinds
+    cdef list without_gradient  # the handles whose `.grad` the trace found to be None
+    cdef bint minds_repeats
+    cdef bint is_simple  # it returns only tensors, and its only effects assign to plain tensors
     cdef list assigned  # positions of a handle and of the output that is its new value
     cdef object pack  # makes the result of its tensors, unless it is a single one
     cdef Py_ssize_t returned
 
-    def __init__(self, program, Plan plan, list guards):
+    def __init__(self, program, Plan plan, list guards, bint has_leaves):
         self.program, self.plan, self.guards = program, plan, guards
-        self.is_simple = all([x is Tensor for x in program.results]) and all(
+        self.is_simple = not has_leaves and all([x is Tensor for x in program.results]) and all(
             [effect.kind == "assign" for effect in program.effects]
         )
         self.assigned = [(handle, output) for _, handle, output in program.effects]
         structure = program.result_structure
         self.returned, self.pack = program.returned, None if structure.is_leaf() else structure.unflatten
         self.captured = tuple(program.captured)
-        self.layouts = tuple([(<Tensor>x).array.layout for x in self.captured])
+        self.kinds = tuple([kind_of(x) for x in self.captured])
+        self.without_gradient = list(program.gradients_read)
+        self.minds_repeats = program.effects or program.sweeps_tape
 
     cdef object run(self, tuple given):
         cdef Py_ssize_t i
-        if not (fit(self.captured, self.layouts, 0) and all_hold(self.guards)):
+        if not (fit(self.captured, self.kinds, 0) and all_hold(self.guards)):
             return NO_SHORTCUT
         cdef tuple inputs = given + self.captured if self.captured else given
         cdef tuple arrays = PyTuple_New(len(inputs))
@@ -61,8 +65,13 @@ cdef class Shortcut:
             array = (<Tensor>x).array if type(x) is Tensor else from_scalar(x, FLOAT)
             Py_INCREF(array)
             PyTuple_SET_ITEM(arrays, i, array)
-        if self.assigned and repeats(inputs) and self.program.updates_an_alias(given):
+        if self.minds_repeats and repeats(inputs) and (
+            self.program.updates_an_alias(given) or self.program.is_entangled(given)
+        ):
             return NO_SHORTCUT
+        for handle in self.without_gradient:
+            if type(inputs[handle]) is Tensor and (<Tensor>inputs[handle]).gradient is not None:
+                return NO_SHORTCUT
         arrays = self.plan.run(arrays, None)
         if not self.is_simple:
             return self.program.deliver(list(inputs), [new_tensor(<Array>x, None) for x in arrays])
@@ -77,18 +86,28 @@ cdef inline bint repeats(tuple handles) except -1:
     return len(handles) > 1 and len({<Py_ssize_t><void*>x for x in handles}) < len(handles)
 
 
-cdef inline bint is_plain(object x) noexcept:
-    return (<Tensor>x).array is not None and not is_live((<Tensor>x).node)
+cdef inline object kind_of(Tensor x):
+    """Its layout, in a tuple for a leaf of the tape; None if anything else differentiates or traces it."""
+    if x.array is None:
+        return None
+    if not is_live(x.node):
+        return x.array.layout
+    return (x.array.layout,) if x.node.leaf and not is_open(x.node.scope) and x.node.owner() is x else None
 
 
-cdef inline bint fit(tuple values, tuple kinds, Py_ssize_t first) noexcept:
-    """Whether each value is a plain tensor with that layout, or a float, as `kinds` has from `first` on."""
+def takes_shortcuts(tensors):
+    return all([kind_of(x) is not None for x in tensors])
+
+
+cdef inline bint fit(tuple values, tuple kinds, Py_ssize_t first) except -1:
+    """Whether each value is a tensor of that kind, or a float, as `kinds` has from `first` on."""
     cdef Py_ssize_t i
     if first + len(values) != len(kinds):
         return False
     for i in range(len(values)):
         if type(values[i]) is Tensor:
-            if not is_plain(values[i]) or (<Tensor>values[i]).array.layout is not kinds[first + i]:
+            kind = kind_of(<Tensor>values[i])
+            if kind is not kinds[first + i] and (type(kind) is not tuple or kind != kinds[first + i]):
                 return False
         elif type(values[i]) is not float or kinds[first + i] is not float:
             return False
@@ -136,10 +155,10 @@ cdef class Entry:
             parts.append(structure)
         for leaf in leaves:
             if type(leaf) is Tensor:
-                if not is_plain(leaf):
-                    return False
                 inputs.append(leaf)
-                parts.append((<Tensor>leaf).array.layout)
+                parts.append(kind_of(<Tensor>leaf))
+                if parts[-1] is None:
+                    return False
             elif type(leaf) is float:
                 inputs.append(leaf)
                 parts.append(float)

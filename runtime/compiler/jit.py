@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, overload
 
 from ..core import trees
 from ..core.convert import as_tensor
+from ..core.grad_mode import is_grad_enabled
 from ..core.graph import current_trace, current_watcher
 from ..core.layout import Spec
 from ..core.tensor import Tensor, contents
@@ -25,7 +26,7 @@ from .arguments import (
     static_key,
     thawed,
 )
-from .entry import Entry, Shortcut, is_input
+from .entry import Entry, Shortcut, is_input, takes_shortcuts
 from .guards import Guard, all_hold
 from .program import Program
 from .reach import Reach
@@ -176,12 +177,14 @@ class Jit(Entry):
     def _add_shortcut(self, key: Any, variant: Variant, tensors: Sequence[Tensor]) -> None:
         program, guards = variant
         handles = [*tensors, *program.captured]
-        arrays: list[Any] = [contents(x)[0] for x in handles]
-        plain = None not in arrays and not any(map(tape_state, handles))
-        if guards is None or program.gradients_read or not plain:
+        if guards is None or any(program.gradients_read.values()) or not takes_shortcuts(handles):
             return
+        leaves = sum(1 << i for i, x in enumerate(handles) if tape_state(x))
+        if leaves and is_grad_enabled() and any(x & leaves for _, x in program.graph.dependencies):
+            return  # a result stays on the tape
+        arrays: list[Any] = [contents(x)[0] for x in handles]
         plan = program.graph.plan(tuple([array.layout for array in arrays]))
-        remember(self._shortcuts, key, Shortcut(program, plan, guards), MOST_BINDINGS)
+        remember(self._shortcuts, key, Shortcut(program, plan, guards, bool(leaves)), MOST_BINDINGS)
 
 
 def _positions(given: Any) -> tuple[int, ...]:

@@ -116,7 +116,7 @@ class Program:
             return False
         if any((handles[i].grad is None) == had for i, had in self.gradients_read.items()):
             return False
-        return self.graph.bind([x.shape for x in self.inputs(handles)]) is not None
+        return self.graph.admits(self.inputs(handles))
 
     def inputs(self, handles: list[Any]) -> list[Tensor]:
         return handles + [handles[i].grad for i, had in self.gradients_read.items() if had]

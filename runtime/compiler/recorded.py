@@ -14,7 +14,7 @@ from ..core.devices import backend
 from ..core.graph import Node, NodeKind, ancestors
 from ..core.layout import Layout, Spec
 from ..core.sizes import Size, SizeTable, evaluate, require
-from ..core.tensor import Tensor, constant
+from ..core.tensor import Tensor, constant, contents
 from .expanding import primitive_order
 from .lower import lower
 from .merging import merged
@@ -74,6 +74,11 @@ class Recorded:
                         expected,
                     )
         return self.sizes.bind(symbols)
+
+    def admits(self, inputs: Sequence[Tensor]) -> bool:
+        """Whether the trace holds at these sizes, as it does wherever it has a plan."""
+        layouts = tuple([array and array.layout for array, _ in map(contents, inputs)])
+        return layouts in self._plans or self.bind([x.shape for x in inputs]) is not None
 
     def output_specs(self, shapes: Sequence[tuple[Any, ...]]) -> list[Spec]:
         values = self.bind(shapes)
