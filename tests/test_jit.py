@@ -464,7 +464,7 @@ def test_repeated_calls_on_leaves_follow_every_change_of_the_tape():
         w.grad = w.grad if turn % 3 else None
         assert not accumulate(x).requires_grad
         assert w.grad.tolist() == [6 * (turn % 3 + 1), 20 * (turn % 3 + 1)]
-    for turn in range(3):
+    for _ in range(3):
         w.grad, x.grad = None, None
         accumulate(x.requires_grad_())
         assert x.grad.tolist() == [1, 4]

@@ -26,7 +26,7 @@ class Optimizer:
 
     `rule(param, grad, count, *kept)` gives the direction that is scaled by the rate and taken from
     `param`, followed by the new values of what the method keeps for that leaf, one per name in
-    `keeps`. `count` is the number of this step, from 1, in float64. Any `settings` go before `param`.
+    `keeps`. `count` is the number of this step, from 1, in float64. Any `settings` come first.
     """
 
     name: str
