@@ -124,7 +124,9 @@ _half_nextafter = custom(
 def nextafter(x: Any, y: Any, /) -> Tensor:
     """The representable number next to x in the direction of y."""
     result = _nextafter(x, y)
-    return _half_nextafter(x, y) if result.dtype.itemsize == 2 else result
+    if result.dtype.itemsize != 2:
+        return result
+    return _half_nextafter(rt.asarray(x, result.dtype, device=result.device), y)
 
 
 tensor_method("__floordiv__", floor_divide)

@@ -273,3 +273,21 @@ def test_operands_that_are_fetched_ahead_give_the_same_values(compiled):
         for columns in (slice(None), slice(3), slice(None, None, 2)):
             pair = x[..., columns], b[:, columns]
             np.testing.assert_array_equal(f(*map(rt.from_dlpack, pair)), abs(pair[0] * pair[1]))
+
+
+def test_a_dtype_equals_the_python_type_that_it_stands_for():
+    for name in ("bool", "int32", "int64", "float32", "float64", "complex128"):
+        for kind in (bool, int, float, complex):
+            assert (getattr(rt, name) == kind) is (np.dtype(name) == kind)
+            assert (getattr(rt, name) != kind) is (np.dtype(name) != kind)
+
+
+def test_a_masked_array_is_not_shared_without_its_mask():
+    with pytest.raises(TypeError, match="would lose its mask"):
+        rt.asarray(np.ma.array([1.0, 2.0], mask=[0, 1]), copy=False)
+
+
+def test_nextafter_takes_small_integers_as_halves():
+    x, y = np.array([1, 7], np.uint8), np.array([3, 0], np.int8)
+    assert rt.nextafter(x, y).tolist() == np.nextafter(x, y).tolist()
+    assert rt.nextafter(x, 2).tolist() == np.nextafter(x, 2).tolist()

@@ -2,6 +2,7 @@
 
 import inspect
 import pydoc
+import weakref
 
 import numpy as np
 import pytest
@@ -57,6 +58,10 @@ def test_an_op_has_a_signature():
     assert all(inspect.signature(op).parameters for op in rt.ops)
     assert "add(x, y, /)\n    x + y." in pydoc.render_doc(rt.add, renderer=pydoc.plaintext)
     assert ramp.reusing(rt.ones(2)).tolist() == [1, 1]
+
+
+def test_an_op_can_be_held_weakly_as_a_function_can():
+    assert weakref.ref(rt.tanh)() is rt.tanh
 
 
 def test_an_op_in_a_class_does_not_bind():

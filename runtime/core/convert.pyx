@@ -34,8 +34,7 @@ def from_data(value, dtype=None):
     """A copy of a number, an array or nested lists."""
     if isinstance(value, (list, tuple)) and holds_tensors(value, 0):
         return operators[STACK](value, dtype)
-    if cnp.PyArray_Check(value) and type(value) is not cnp.ndarray and isinstance(value, np.ma.MaskedArray):
-        raise TypeError("a masked array would lose its mask; call .filled() first")
+    refuse_masked(value)
     if dtype is not None:
         dtype = as_dtype(dtype).dtype
     if value is None or isinstance(value, (str, bytes)):
@@ -49,6 +48,13 @@ def from_data(value, dtype=None):
         trace.watch(value)
     array = from_numpy(data, as_it_is)
     return constant(copied(array) if array.shared else array)
+
+
+cdef int refuse_masked(object value) except -1:
+    # NumPy imports `ma` on first use, which only a subclass of ndarray is worth.
+    if cnp.PyArray_Check(value) and type(value) is not cnp.ndarray and isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; call .filled() first")
+    return 0
 
 
 cdef bint holds_tensors(object items, int depth) except -1:
@@ -85,6 +91,7 @@ cdef object as_operand(object value, bint borrow):
 
 def shared_with(value, dtype=None):
     """A tensor over the memory of a NumPy array or a buffer, which its owner may still change."""
+    refuse_masked(value)
     cdef cnp.ndarray data = np.asarray(value, None if dtype is None else as_dtype(dtype).dtype, copy=False)
     trace = current_trace()
     if trace is not None:

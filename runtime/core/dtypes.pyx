@@ -4,7 +4,7 @@ import numpy as np
 
 
 cdef class DType:
-    """The type of a tensor's elements. It compares equal to its name, and to NumPy's dtype of that name."""
+    """The type of a tensor's elements. As in NumPy, it equals its name, NumPy's dtype and a Python type."""
 
     def __init__(self):
         raise TypeError("dtypes are fixed; use one of rt.float32, rt.int64 and so on")
@@ -34,6 +34,8 @@ cdef class DType:
             return self.name == other
         if isinstance(other, np.dtype) or isinstance(other, type) and issubclass(other, np.generic):
             return self.name == np.dtype(other).name
+        if other is bool or other is int or other is float or other is complex:
+            return self is known[other]
         return NotImplemented
 
     def __reduce__(self):
