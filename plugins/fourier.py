@@ -236,21 +236,25 @@ def irfftn(x: Any, /, s: Sizes = None, axes: Sizes = None, norm: Norm = "backwar
     return _over(_irfftn, x, s, axes, norm)
 
 
+@replayed
 def fft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Tensor:
     """`fftn`, by default over the last two axes."""
     return fftn(x, s, axes, norm)
 
 
+@replayed
 def ifft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Tensor:
     """`ifftn`, by default over the last two axes."""
     return ifftn(x, s, axes, norm)
 
 
+@replayed
 def rfft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Tensor:
     """`rfftn`, by default over the last two axes."""
     return rfftn(x, s, axes, norm)
 
 
+@replayed
 def irfft2(x: Any, /, s: Sizes = None, axes: Sizes = (-2, -1), norm: Norm = "backward") -> Tensor:
     """`irfftn`, by default over the last two axes."""
     return irfftn(x, s, axes, norm)

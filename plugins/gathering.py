@@ -117,16 +117,19 @@ def put_along_axis(
     return rt.ops.reshape(rt.moveaxis(result, -1, axis), shape=original.shape)
 
 
+@replayed
 def scatter_add(x: Any, /, axis: int, index: Any, source: Any) -> Tensor:
     """`put_along_axis` with reduce="add", and arguments in the order of PyTorch."""
     return put_along_axis(x, index, source, axis, "add")
 
 
+@replayed
 def scatter_max(x: Any, /, axis: int, index: Any, source: Any) -> Tensor:
     """As `scatter_add`, keeping the largest. Ties share the gradient equally."""
     return put_along_axis(x, index, source, axis, "max")
 
 
+@replayed
 def scatter_min(x: Any, /, axis: int, index: Any, source: Any) -> Tensor:
     """As `scatter_add`, keeping the smallest. Ties share the gradient equally."""
     return put_along_axis(x, index, source, axis, "min")

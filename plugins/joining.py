@@ -145,6 +145,7 @@ def column_stack(arrays: Sequence[Any], /) -> Tensor:
     return concat([x if x.ndim > 1 else x.reshape(x.size, 1) for x in tensors], 1)
 
 
+@replayed
 def append(x: Any, /, values: Any, axis: int | None = None) -> Tensor:
     """`x` followed by `values` along `axis`; by default, both flattened."""
     return concat([x, values], axis)

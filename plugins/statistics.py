@@ -172,6 +172,7 @@ def quantile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) ->
     return _quantiles("quantile", x, q, axis, keepdims)
 
 
+@replayed
 def percentile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`quantile`, with `q` in percent."""
     return quantile(x, np.divide(np.asarray(q, float), 100).tolist(), axis, keepdims=keepdims)

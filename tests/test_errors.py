@@ -21,6 +21,8 @@ X = rt.ones((2, 3))
         (lambda: rt.nanmax(X, axis=5), AxisError, "nanmax: axis 5 is out"),
         (lambda: rt.ptp(rt.ones(0)), ValueError, "ptp: "),
         (lambda: rt.sum("a"), TypeError, "sum: cannot make a tensor"),
+        (lambda: rt.percentile(X, 50, dim=0), TypeError, r"percentile\(\).*axis= for dim="),
+        (lambda: rt.fft.fft2(X[0]), AxisError, "fft2: "),
         (lambda: X.sum(axis=5), AxisError, "sum: axis 5"),
         (lambda: rt.isclose(X, X.T), ValueError, "isclose: "),
         (lambda: rt.jit(rt.nn.mish)(X * 1j), TypeError, "mish: "),
