@@ -87,7 +87,7 @@ def vjp_from_jvp(
 ) -> list[Cotangent | None]:
     rules = op.rules.jvp
     used = [rules] if callable(rules) else [rule for rule, want in zip(rules, wanted) if want]
-    if not all(isinstance(rule, replayed) for rule in used):
+    if not all(type(rule) is replayed for rule in used):
         return _vjp(op, attrs, operands, g, wanted)
     values = [each and each.applied() for each in as_tuple(g)]
     results = iter(_replayed_vjp(op)(operands, values, wanted, **attrs or {}))

@@ -44,17 +44,22 @@ def public_composite(*operands: str, **checks: Unpack[CheckOptions]) -> Callable
                     return op(*given, **attrs)
             return function(*args, **kwargs)
 
-        inputs = [signature.parameters[name] for name in operands]
-        attrs = [x for x in signature.parameters.values() if x.name not in operands]
-        cast(Any, expansion).__signature__ = inspect.Signature(
-            [x.replace(kind=x.POSITIONAL_ONLY) for x in inputs]
-            + [x.replace(kind=max(x.kind, x.KEYWORD_ONLY)) for x in attrs]
-        )
+        cast(Any, expansion).__signature__ = _as_an_op(signature, operands)
         op = composite(function.__name__, expansion, doc=function.__doc__, **checks)
         cast(Any, public).op = op
         return public
 
     return decorate
+
+
+def _as_an_op(signature: inspect.Signature, operands: tuple[str, ...]) -> inspect.Signature:
+    """The same parameters: the operands by position, and then the attributes by keyword."""
+    inputs = [signature.parameters[name] for name in operands]
+    attrs = [x for x in signature.parameters.values() if x.name not in operands]
+    return inspect.Signature(
+        [x.replace(kind=x.POSITIONAL_ONLY) for x in inputs]
+        + [x.replace(kind=max(x.kind, x.KEYWORD_ONLY)) for x in attrs]
+    )
 
 
 def has_value(x: Tensor) -> bool:

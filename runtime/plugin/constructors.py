@@ -166,6 +166,8 @@ def custom(
 
 
 class _Shortcut(Routine):
+    """A composite's routine: where it declines, the function runs, on tensors."""
+
     def general_plan(self, op: Any, *call: Any) -> Plan:
         return ExpansionPlan(op)
 
@@ -175,7 +177,7 @@ def composite(
     function: Callable[..., Any],
     *,
     kernel: Callable[..., Any] | None = None,
-    routine: Mapping[str, Callable[..., Any]] | None = None,
+    routine: Mapping[str, Any] | None = None,
     jvp: Rules | None = None,
     vjp: Rules | None = None,
     batch: Batch = None,
