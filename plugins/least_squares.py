@@ -10,9 +10,9 @@ import runtime as rt
 from runtime.plugin import (
     Case,
     Op,
+    Spec,
     Tensor,
     as_tensor,
-    composite,
     derive,
     hookimpl,
     ops_in,
@@ -22,9 +22,10 @@ from runtime.plugin import (
     widened,
 )
 
-from .decompositions import svd, svdvals
-from .matrices import adjoint, as_matrices, spread
-from .promotion import in_full_precision, inexact
+from .decompositions import svdvals
+from .matrices import adjoint, as_matrices, matrix_op, matrix_sizes, spread
+from .matrix_plans import for_pinv
+from .promotion import inexact
 
 __all__ = ["lstsq", "matrix_rank", "pinv"]
 
@@ -59,11 +60,9 @@ def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Tensor:
     return rt.sum(s > rt.asarray(tol, device=a.device)[..., None], axis=-1)
 
 
-@replayed
-@in_full_precision
-def _by_svd(a: Tensor, rtol: Tensor) -> Tensor:
-    u, s, vh = svd(a, full_matrices=False)
-    return (adjoint(vh) * rt.where(_counts(s, a, rtol), 1 / s, 0)[..., None, :]) @ adjoint(u)
+def _pinv_spec(a: Spec, rtol: Spec) -> Spec:
+    stack, rows, columns = matrix_sizes(a)
+    return Spec((*stack, columns, rows), a.dtype)
 
 
 @replayed
@@ -76,11 +75,12 @@ def _pinv_jvp(t: Tensor, a: Tensor, rtol: Tensor, p: Tensor) -> Tensor:
     return left + right - (moved + left @ a) @ p - p @ a @ right
 
 
-_pinv = composite(
+_pinv = matrix_op(
     "pinv",
-    _by_svd,
+    lambda xp, a, rtol: xp.linalg.pinv(a, rtol).astype(a.dtype, copy=False),
+    _pinv_spec,
+    choose=for_pinv,
     jvp=[_pinv_jvp, lambda t, a, rtol, out: None],
-    batch="leading",
     promote=lambda a, rtol: (inexact(a)[0], rt.float64),
     reference=np.linalg.pinv,
     cases=[Case(spread(4, 2), 1e-3), Case(spread(2, 3), 1e-3)],

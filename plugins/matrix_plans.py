@@ -15,8 +15,9 @@ from .native import factors, lapack
 Choose = Callable[..., Problem | None]
 
 _ROWS = NativeLibrary("runtime_plugins.native.factors")
-_LOOPS = dict(zip("fd", zip(PRODUCTS.tiles, _ROWS.eliminate_row, _ROWS.copy_block)))
+_LOOPS = dict(zip("fd", zip(PRODUCTS.tiles, _ROWS.copy_block, _ROWS.eliminate_row)))
 PANEL, PRODUCT_WORKSPACE = 32, 256 * 1024  # as in the kernel
+TINY = 6
 # A larger matrix is left to `numpy.linalg`, where LAPACK has all the threads of its BLAS.
 LARGEST_FOR_ONE_THREAD = 512
 
@@ -28,7 +29,9 @@ def _own(
     if a.dtype.char not in _LOOPS:
         return None
     (rows, columns), item, exported = a.shape[-2:], a.dtype.itemsize, factors.__pyx_capi__
-    arguments = exported[function], *_LOOPS[a.dtype.char], operands, item, rows, columns, width
+    *loops, eliminate = _LOOPS[a.dtype.char]
+    loops.append(eliminate if max(rows, columns, width) > TINY else 0)
+    arguments = exported[function], *loops, operands, item, rows, columns, width
     work = 1000 + rows * columns * (100 + width * item // 8)
     workspace = PRODUCT_WORKSPACE + (scratch + PANEL * max(rows, columns)) * item
     return Problem(exported["for_each"], range(a.ndim - 2), (*arguments, *options), work, workspace)
@@ -61,6 +64,12 @@ def for_qr(a: Spec, mode: str) -> Problem | None:
     return _own(
         "qr_of", 3, a, m if mode == "complete" else min(m, n), (m + PANEL) * min(m, n) + m * n
     )
+
+
+def for_pinv(a: Spec, rtol: Spec) -> Problem | None:
+    (m, n), k = a.shape[-2:], min(a.shape[-2:])
+    scratch = 4 * m * n + (k + PANEL) * k
+    return _own("pseudo_inverse_of", 3, a, m, scratch) if rtol.shape == a.shape[:-2] else None
 
 
 def by_lapack(name: str, a: Spec, *b: Spec) -> Problem | None:

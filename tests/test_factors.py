@@ -127,6 +127,17 @@ def test_cho_solve_solves_the_factored_system(lower):
         assert_near(got, np.linalg.solve(a, b), "complex128")
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(1, 1), (5, 5), (90, 33), (2, 33, 90)])
+def test_pinv_drops_just_the_small_singular_values(shape, dtype):
+    u, s, vh = np.linalg.svd(normal(*shape), full_matrices=False)
+    for least, scale in ((0.5, 1), (0.5, 1e-30), (0.02, 1), (0.005, 1), (0, 1)):
+        s[...], s[..., 1:2] = 1, least
+        want = vh.mT * ((s > 0.01) / np.maximum(s, 0.01))[..., None, :] @ u.mT
+        for x in layouts((scale * u * s[..., None, :] @ vh).astype(dtype)):
+            assert_near(rt.linalg.pinv(x, 0.01) * scale, want, dtype)
+
+
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 @pytest.mark.parametrize("shape", [(6, 3), (3, 3), (2, 5)])
 def test_lstsq_gives_what_numpy_does(shape, dtype):

@@ -23,6 +23,7 @@ cdef extern from *:
 
 cdef enum:
     LEAF = 16  # rows that are solved one by one
+    TOGETHER = 4  # vectors of a row
     STRIP_BYTES = 256
     MOST_STRIPS = 64
     THREADED_BYTES = 1 << 21  # multiplications times the size of a number
@@ -44,8 +45,17 @@ cdef struct Matrix:
     int64_t rows, columns
     int64_t row_step, column_step, item  # in bytes
 
+cdef struct Elimination:
+    char* row
+    char* factors
+    char* rows
+    int64_t terms, factor_step, row_step
+    double divisor
+    Number number  # the divisor, in the type of the rows
+
 cdef struct Loops:
-    rt_loop product, eliminate_row, copy_block
+    rt_loop product, copy_block
+    rt_loop eliminate_row  # NULL for tiny matrices, where vectors would wait on the stores before them
 
 cdef struct Tools:
     Loops loops
@@ -102,29 +112,41 @@ cdef inline int64_t first_half(int64_t size) noexcept nogil:
 
 # The loops that are compiled for each instruction set.
 
+cdef inline void eliminate_vectors(
+    vector* tag, const Elimination* e, int64_t offset, int vectors, int width
+) noexcept nogil:
+    """`vectors` is a constant after inlining. Each vector holds `width` numbers."""
+    cdef vector totals[TOGETHER]
+    cdef vector factor, other
+    cdef int64_t term
+    cdef int i
+    for i in range(vectors):
+        load_first(&totals[i], e.row + offset + i * sizeof(vector), width)
+    for term in range(e.terms):
+        splat(&factor, e.factors + term * e.factor_step)
+        for i in range(vectors):
+            load_first(&other, e.rows + term * e.row_step + offset + i * sizeof(vector), width)
+            fma(&totals[i], &factor, &other)
+    splat(&factor, &e.number)
+    clear(&other)
+    for i in range(vectors):
+        if e.divisor != 0:
+            subtract(&totals[i], &other, &totals[i])  # unlike a negation, this makes no -0
+        if e.divisor != 0 and e.divisor != 1:
+            divide(&totals[i], &totals[i], &factor)
+        store_first(&totals[i], e.row + offset + i * sizeof(vector), width)
+
+
 cdef int eliminate_row "eliminate_row"(
     vector* tag, char** data, int64_t count, const int64_t* strides, void* context
 ) noexcept nogil:
-    cdef const Matrix* factors = <Matrix*>context
-    cdef const Matrix* rows = factors + 1
-    cdef vector total, factor, other
-    cdef int64_t term, offset = 0
-    cdef int width
-    cdef bint divides = get(dense(data[1], 1, 1, itemsize(tag)), 0, 0) != 0
-    while count > 0:
-        width = min(count, lanes(tag))
-        load_first(&total, data[0] + offset, width)
-        for term in range(rows.rows):
-            splat(&factor, factors.data + term * factors.column_step)
-            load_first(&other, rows.data + term * rows.row_step + offset, width)
-            fma(&total, &factor, &other)
-        if divides:
-            clear(&other)
-            subtract(&total, &other, &total)  # unlike a negation, this makes no -0
-            splat(&factor, data[1])
-            divide(&total, &total, &factor)
-        store_first(&total, data[0] + offset, width)
-        offset, count = offset + sizeof(vector), count - width
+    cdef int64_t done = 0
+    while done + TOGETHER * lanes(tag) <= count:
+        eliminate_vectors(tag, <Elimination*>context, done * itemsize(tag), TOGETHER, lanes(tag))
+        done += TOGETHER * lanes(tag)
+    while done < count:
+        eliminate_vectors(tag, <Elimination*>context, done * itemsize(tag), 1, min(count - done, lanes(tag)))
+        done += lanes(tag)
     return 0
 
 
@@ -180,15 +202,25 @@ cdef inline void specialise() noexcept:
 
 # Rows. Those that are written are contiguous.
 
+cdef inline void eliminate_singly(Matrix row, Matrix factors, Matrix rows, double divisor) noexcept nogil:
+    cdef int64_t j, term
+    for j in range(row.columns):
+        for term in range(rows.rows):
+            put(row, 0, j, get(row, 0, j) + get(factors, 0, term) * get(rows, term, j))
+        if divisor != 0:
+            put(row, 0, j, (0 - get(row, 0, j)) / divisor)
+
+
 cdef inline void eliminate(Tools* t, Matrix row, Matrix factors, Matrix rows, double divisor) noexcept nogil:
     """row += factors @ rows; and then row /= -divisor, unless that is 0."""
-    cdef Number number
-    cdef char* data[2]
-    cdef Matrix operands[2]
-    put(dense(<char*>&number, 1, 1, row.item), 0, 0, divisor)
-    data[:] = [row.data, <char*>&number]
-    operands[:] = [factors, rows]
-    t.loops.eliminate_row(data, row.columns, NULL, operands)
+    cdef Elimination e
+    if t.loops.eliminate_row == NULL:
+        eliminate_singly(row, factors, rows, divisor)
+    elif row.columns and (rows.rows or divisor != 0):
+        e.row, e.factors, e.rows, e.divisor = row.data, factors.data, rows.data, divisor
+        e.terms, e.factor_step, e.row_step = rows.rows, factors.column_step, rows.row_step
+        put(dense(<char*>&e.number, 1, 1, row.item), 0, 0, divisor)
+        t.loops.eliminate_row(NULL, row.columns, NULL, &e)
 
 
 cdef inline void settle(Tools* t, Matrix row, double divisor) noexcept nogil:

@@ -79,24 +79,27 @@ cdef bint is_singular(Matrix triangle) noexcept nogil:
 # LU. Under the n rows that hold both factors, a last one tells which row each was exchanged with.
 
 cdef void factor_panel(Tools* t, Matrix lu, int64_t start, int64_t stop, char* room) noexcept nogil:
-    """The columns are transposed into `room`, where they are contiguous."""
-    cdef int64_t i, j, pivot, n = lu.columns, height = n - start
-    cdef Matrix columns = block(lu, start, n, start, stop), panel = dense(room, stop - start, height, lu.item)
-    cdef Matrix below
+    """Crout's method. The columns are transposed into `room`, where they are contiguous."""
+    cdef int64_t i, j, pivot, n = lu.columns, height = n - start, width = stop - start
+    cdef Matrix columns = block(lu, start, n, start, stop), panel = dense(room, width, height, lu.item)
+    cdef Matrix known, rest
     cdef double entry
     copy(t, panel, transposed(columns), 1)
-    for j in range(panel.rows):
-        pivot = j + largest(block(panel, j, j + 1, j, height))
+    for j in range(width):
+        for i in range(j):
+            put(panel, j, i, get(columns, i, j))
+        known, rest = block(panel, j, j + 1, 0, j), block(panel, j, j + 1, j, height)
+        eliminate(t, rest, known, block(panel, 0, j, j, height), 0)
+        pivot = j + largest(rest)
         put(lu, n, start + j, start + pivot)
         swap_rows(lu, start + j, start + pivot)
-        for i in range(panel.rows):
+        for i in range(width):
             entry = get(panel, i, pivot)
             put(panel, i, pivot, get(panel, i, j))
-            put(panel, i, j, -entry if i >= j else entry)
-        below = block(panel, j, j + 1, j + 1, height)
-        settle(t, below, get(panel, j, j))
-        for i in range(j + 1, panel.rows):
-            eliminate(t, block(panel, i, i + 1, j + 1, height), block(panel, i, i + 1, j, j + 1), below, 0)
+            put(panel, i, j, -entry if i == j else entry)
+        settle(t, block(panel, j, j + 1, j + 1, height), get(panel, j, j))
+        known, rest = transposed(block(panel, 0, j, j, j + 1)), block(columns, j, j + 1, j + 1, width)
+        eliminate(t, rest, known, block(columns, 0, j, j + 1, width), 1)
     copy(t, columns, transposed(panel), 1)
 
 
@@ -296,14 +299,13 @@ cdef void reflect(Tools* t, Matrix c, Matrix v, Matrix gram, bint transposes, ch
         multiply_into(t, c, transposed(v), shares, True)
 
 
-cdef api int qr_of(Call* call) noexcept nogil:
+cdef void factor_qr(Call* call, Matrix given, Matrix q, Matrix r) noexcept nogil:
     cdef Tools* t = &call.tools
-    cdef int64_t m = call.arguments.rows, n = call.arguments.columns, k = min(m, n)
-    cdef Matrix q = result(call, 1, m, call.arguments.width), r = result(call, 2, q.columns, n)
+    cdef int64_t m = given.rows, n = given.columns, k = min(m, n)
     cdef Matrix a = scratch(call, m, n), reflectors = scratch(call, k, m), grams = scratch(call, k, PANEL)
     cdef Matrix v, gram
     cdef int64_t i, panel, start, stop, panels = (k + PANEL - 1) // PANEL
-    copy(t, a, operand(call, 0, m, n), 1)
+    copy(t, a, given, 1)
     for panel in range(panels):
         start, stop = panel * PANEL, min((panel + 1) * PANEL, k)
         v, gram = block(reflectors, start, stop, start, m), block(grams, start, stop, 0, stop - start)
@@ -319,4 +321,36 @@ cdef api int qr_of(Call* call) noexcept nogil:
     copy(t, r, rows_of(a, 0, r.rows), 1)
     for i in range(r.rows):
         fill_with_zeros(block(r, i, i + 1, 0, min(i, n)))
+
+
+cdef api int qr_of(Call* call) noexcept nogil:
+    cdef int64_t m = call.arguments.rows, n = call.arguments.columns, width = call.arguments.width
+    factor_qr(call, operand(call, 0, m, n), result(call, 1, m, width), result(call, 2, width, n))
     return 0
+
+
+cdef double frobenius_norm(Matrix a) noexcept nogil:
+    cdef double total = 0
+    cdef int64_t i, j
+    for i in range(a.rows):
+        for j in range(a.columns):
+            total += get(a, i, j) * get(a, i, j)
+    return sqrt(total)
+
+
+cdef api int pseudo_inverse_of(Call* call) noexcept nogil:
+    """inv(r) @ q.T, if a bound on the condition number shows that no singular value is to be dropped."""
+    cdef Matrix a = operand(call, 0, call.arguments.rows, call.arguments.columns)
+    cdef Matrix out = result(call, 2, a.columns, a.rows)
+    cdef bint is_wide = a.rows < a.columns
+    a = transposed(a) if is_wide else a
+    cdef Matrix q = scratch(call, a.rows, a.columns), r = scratch(call, a.columns, a.columns)
+    cdef Matrix x = scratch(call, a.columns, a.rows) if is_wide else out
+    factor_qr(call, a, q, r)
+    if is_singular(r):
+        return RT_BAD_VALUE
+    copy(&call.tools, x, transposed(q), -1)
+    solve_triangle(&call.tools, r, x, False, False)
+    if is_wide:
+        copy(&call.tools, out, transposed(x), 1)
+    return 0 if frobenius_norm(r) * frobenius_norm(x) * (<double*>call.data[1])[0] < 0.5 else RT_BAD_VALUE
