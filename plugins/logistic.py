@@ -14,6 +14,7 @@ from runtime.plugin import (
     elementwise,
     hookimpl,
     ops_in,
+    replayed,
 )
 
 from .promotion import in_full_precision
@@ -60,6 +61,7 @@ logit = elementwise(
 )
 
 
+@replayed
 @in_full_precision
 def softplus(x: Tensor, /, beta: Any = 1, threshold: Any = None) -> Tensor:
     """log(1 + exp(beta * x)) / beta.

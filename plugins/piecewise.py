@@ -21,6 +21,7 @@ from runtime.plugin import (
     fused,
     hookimpl,
     ops_in,
+    replayed,
     tensor_method,
 )
 
@@ -156,6 +157,7 @@ bounded = elementwise(
 )
 
 
+@replayed
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
     """x limited to the range from `min` to `max`. On a bound, the gradient goes to x."""
     x = as_tensor(x)

@@ -21,6 +21,7 @@ from runtime.plugin import (
     elementwise,
     hookimpl,
     ops_in,
+    replayed,
     tensor_method,
     widened,
 )
@@ -61,6 +62,7 @@ frac = elementwise(
 )
 
 
+@replayed
 def round(x: Any, /, decimals: int = 0) -> Tensor:
     """x rounded to `decimals` places. A tie goes to the even neighbour."""
     x = as_tensor(x)
@@ -121,6 +123,7 @@ _half_nextafter = custom(
 )
 
 
+@replayed
 def nextafter(x: Any, y: Any, /) -> Tensor:
     """The representable number next to x in the direction of y."""
     result = _nextafter(x, y)

@@ -21,7 +21,6 @@ from .errors import MISUSES, blame_call, name_error
 from .kernels import Elementwise, Transfer, View
 from .plans import ANY_ATTRS
 from .tensor import placeholder
-from .scripts import Rehearsal
 from .windows import GeneralPlan
 
 
@@ -96,7 +95,7 @@ cdef class Op(Record):
 cdef bint keeps_kernels() except -1:
     """Whether what is traced will only be run, as a script or a program, and not be transformed."""
     scope = current_scope()
-    return type(scope) is Rehearsal or (scope is current_trace() and not scope.keeps_composites)
+    return scope is current_trace() and not scope.keeps_composites
 
 
 cdef inline tuple arrays_for(tuple args, tuple dtypes):

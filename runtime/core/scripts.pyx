@@ -43,8 +43,9 @@ def use_compiler(compiler):
 
 cdef struct Key:
     # A call, spelled without making Python objects. Addresses stand for what lasts as long as the script.
-    Py_ssize_t length
+    Py_ssize_t length, count
     uint64_t words[LONGEST_KEY]
+    PyObject* tensors[LONGEST_KEY]  # which the arguments keep alive
 
 
 cdef inline bint append(Key* key, object kind, uint64_t word) noexcept:
@@ -55,17 +56,18 @@ cdef inline bint append(Key* key, object kind, uint64_t word) noexcept:
     return True
 
 
-cdef bint spell(Key* key, list tensors, object value) except -1:
+cdef bint spell(Key* key, object value) except -1:
     """Append `value` to `key`, telling 1 from 1.0 and True. False if it is no plain constant.
 
-    A tensor is spelled as its layout, and added to `tensors`.
+    A tensor is spelled as its layout, and added to the key's tensors.
     """
     cdef int overflow = 0
     cdef uint64_t word
     cdef double number
     kind = type(value)
     if kind is Tensor and (<Tensor>value).array is not None:
-        tensors.append(value)
+        key.tensors[key.count] = <PyObject*>value
+        key.count += 1
         # A script would lack the copies that a function makes of shared memory alone.
         return not (<Tensor>value).array.shared and append(key, (<Tensor>value).array.layout, 0)
     if kind is int:
@@ -80,23 +82,27 @@ cdef bint spell(Key* key, list tensors, object value) except -1:
         if not append(key, kind, len(items)):
             return False
         for item in items:
-            if not spell(key, tensors, item):
+            if not spell(key, item):
                 return False
         return True
     is_constant = kind is bool or kind is str or kind is DType or kind is type or kind is replayed
     return (is_constant or value is None or value is Ellipsis) and append(key, value, 0)
 
 
-cdef bint spell_call(Key* key, list tensors, tuple args, dict kwargs) except -1:
-    key.length = 0
+cdef bint spell_call(Key* key, tuple args, dict kwargs) except -1:
+    key.length = key.count = 0
     for value in args:
-        if not spell(key, tensors, value):
+        if not spell(key, value):
             return False
     if kwargs:
         for name, value in kwargs.items():
-            if not (append(key, name, 1) and spell(key, tensors, value)):
+            if not (append(key, name, 1) and spell(key, value)):
                 return False
     return True
+
+
+cdef inline list tensors_of(Key* key):
+    return [<object>key.tensors[i] for i in range(key.count)]
 
 
 cdef inline Py_ssize_t digest(Key* key) noexcept:
@@ -188,6 +194,7 @@ cdef class Script:
     cdef list lines, outputs
     cdef list initial  # the slots after those of the function's tensors
     cdef object container, arguments, compiled
+    cdef Line only  # if the result is that of a single op
     cdef bytes key
     cdef int64_t work, spent
     cdef bint always, has_small_constants
@@ -211,6 +218,8 @@ cdef class Script:
             needed.update(line.reads)
             self.lines.append(line)
         self.lines.reverse()
+        if roots == order and container is None and line.node.kind == APPLY and line.node.op.function is None:
+            self.only = line
         passes = [node for node in order if node.kind == APPLY and not isinstance(node.op.kernel, View)]
         if len(passes) > 1 and all([is_exact_when_fused(node) for node in passes]):
             self.work = sum([CALL_WORK + math.prod(node.shape) for node in passes])
@@ -240,6 +249,17 @@ cdef class Script:
     cdef inline bint is_for(self, Key* key) noexcept:
         cdef Py_ssize_t nbytes = key.length * sizeof(uint64_t)
         return len(self.key) == nbytes and memcmp(<char*>self.key, key.words, nbytes) == 0
+
+    cdef inline object call_only(self, Key* key):
+        """`run` without its lists, which cost as much as a small op."""
+        cdef tuple operands = PyTuple_New(len(self.only.reads))
+        cdef Py_ssize_t i, slot
+        for i in range(len(self.only.reads)):
+            slot = self.only.reads[i]
+            value = <object>key.tensors[slot] if slot < key.count else self.initial[slot - key.count]
+            Py_INCREF(value)
+            PyTuple_SET_ITEM(operands, i, value)
+        return (<Operation>self.only.node.op).call(operands, self.only.node.attrs)
 
     cdef object run(self, list tensors, bint consumes):
         """With `consumes`, the last op may overwrite the function's first tensor."""
@@ -348,14 +368,16 @@ cdef class replayed:
         return self.call(args, {}, True)
 
     cdef object call(self, tuple args, dict kwargs, bint consumes):
-        cdef list tensors = []
         cdef Key key
-        if thread_state().trace != NULL or not spell_call(&key, tensors, args, kwargs):
+        if thread_state().trace != NULL or not spell_call(&key, args, kwargs):
             if self.fuses and type(scope := current_scope()) is Rehearsal:
                 (<object>scope).calls_compiled |= any_large((*args, *kwargs.values()))
             return PyObject_Call(self.function, args, kwargs)
         if self.latest is not None and self.latest.is_for(&key):
-            return self.latest.apply(tensors, consumes)
+            if self.latest.only is not None and not consumes:
+                return self.latest.call_only(&key)
+            return self.latest.apply(tensors_of(&key), consumes)
+        cdef list tensors = tensors_of(&key)
         cdef object name = digest(&key)
         script = self.scripts.get(name)
         if script is True or (script is None and self.fuses and any_large(tensors)):

@@ -76,8 +76,12 @@ cdef bint is_weak(object value) except -1:
     return type(value) in (float, int, bool, complex, Size)
 
 
+cdef inline bint is_operand(object value) except -1:
+    return type(value) is Tensor or type(value) is float or type(value) is int or isinstance(value, OPERANDS)
+
+
 cdef inline object binary(int slot, object left, object right):
-    if type(left) is not type(right) and not (isinstance(left, OPERANDS) and isinstance(right, OPERANDS)):
+    if not (is_operand(left) and is_operand(right)):
         return NotImplemented
     return operate(slot, (left, right))
 
