@@ -20,11 +20,12 @@ from runtime.plugin import (
     ops_in,
     public_composite,
     require,
+    widened,
 )
 
 from .axes import Ints, as_shape, as_size
 from .expecting import expect_real, expect_shape
-from .promotion import in_full_precision
+from .promotion import in_full_precision, inexact
 from .rows import along_rows
 from .statistics import from_first
 
@@ -166,48 +167,50 @@ def group_norm(
 
 
 def _follow(name: str, running: Any, observed: Tensor, momentum: Any) -> None:
-    """Move a running statistic towards what was observed, averaged over examples."""
+    """Move a running statistic towards what was observed."""
     if not isinstance(running, Tensor):
         raise TypeError(f"{name}: running statistics are updated, so they must be tensors")
     if has_value(running) and not has_value(observed):
         raise ValueError(
             f"{name}: under vmap, all examples would update the same running statistics; pass None"
         )
-    observed = rt.mean(observed.detach(), 0).reshape(running.shape)
     assign(running, ((1 - momentum) * running.detach() + momentum * observed).astype(running.dtype))
 
 
 @fused
-def _by_own_statistics(
-    x: Tensor, axes: Ints, weight: Tensor | None, bias: Tensor | None, eps: Any, reports: bool
+def _by_channels(
+    input: Any, name: str, running: Any, affine: Any, observes: bool, eps: Any
 ) -> tuple[Tensor, ...]:
-    """The normalized `x`; and if it `reports` them, the mean and the variance that it had."""
-    if not reports:
-        return (_affine(_standardize(x, eps, axes=axes), weight, bias),)
-    y, variance = _rescaled(x, axes, eps, centers=True)
-    return _affine(y, weight, bias), rt.mean(x.detach(), axes, keepdims=True), variance.detach()
-
-
-@in_full_precision
-def _over_channels(
-    x: Tensor, name: str, running: Any, affine: Any, observes: bool, momentum: Any, eps: Any
-) -> Tensor:
-    spatial = tuple(range(2 - _checked(name, x, 2).ndim, 0))
+    """The result; and if there are statistics to update, the mean and the variance observed."""
+    (dtype,) = inexact((x := as_tensor(input)).dtype)
+    x = _checked(name, x, 2).astype(widened(dtype), copy=False)
+    spatial = tuple(range(2 - x.ndim, 0))
     axes = (-x.ndim, *spatial) if name == "batch_norm" else spatial
     mean, variance, weight, bias = (_per_channel(name, p, x) for p in (*running, *affine))
+    count, observed = math.prod([x.shape[axis] for axis in axes]), []
+    if observes:
+        require(count > 1, "{}: the shape {} has too few values to normalize over", name, x.shape)
     if not observes:
         if mean is None or variance is None:
             raise ValueError(f"{name}: running_mean and running_var are needed outside training")
         scale = rt.rsqrt(variance.astype(x.dtype, copy=False) + eps)
-        return _affine(x - mean.astype(x.dtype, copy=False), _affine(scale, weight, None), bias)
-    count = math.prod([x.shape[axis] for axis in axes])
-    require(count > 1, "{}: the shape {} has too few values to normalize over", name, x.shape)
-    reports = mean is not None or variance is not None
-    y, *observed = _by_own_statistics(x, axes, weight, bias, eps, reports)
-    if mean is not None:
-        _follow(name, running[0], observed[0], momentum)
-    if variance is not None:
-        _follow(name, running[1], observed[1] * (count / (count - 1)), momentum)
+        y, weight = x - mean.astype(x.dtype, copy=False), _affine(scale, weight, None)
+    elif mean is None and variance is None:
+        y = _standardize(x, eps, axes=axes)
+    else:
+        y, variance = _rescaled(x, axes, eps, centers=True)
+        observed = [rt.mean(x, axes, keepdims=True), variance * (count / (count - 1))]
+    averaged = [rt.mean(each.detach(), 0).reshape(x.shape[1]) for each in observed]
+    return _affine(y, weight, bias).astype(dtype, copy=False), *averaged
+
+
+def _over_channels(
+    x: Any, name: str, running: Any, affine: Any, observes: bool, momentum: Any, eps: Any
+) -> Tensor:
+    y, *observed = _by_channels(x, name, running, affine, observes, eps)
+    for statistic, value in zip(running, observed):
+        if statistic is not None:
+            _follow(name, statistic, value, momentum)
     return y
 
 

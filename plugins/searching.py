@@ -9,6 +9,7 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import (
     Case,
+    Choice,
     Op,
     Routine,
     Spec,
@@ -26,6 +27,7 @@ from runtime.plugin import (
 
 from . import on_gpu
 from .axes import Axes, require_same
+from .native import counting
 from .reductions import extreme_spec
 from .routines import for_place_of_extreme, for_searchsorted, rows_of_search
 from .shaping import flattened_if_none
@@ -78,14 +80,19 @@ def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Ten
     return _find(_argmin, x, axis, keepdims)
 
 
+def _for_count(x: Any) -> Choice | None:
+    sizes = x.size, x.dtype.itemsize, x.dtype.kind == "f"
+    return Choice(counting.ROUTINE, sizes, 0, [0]) if x.dense and x.dtype.kind != "c" else None
+
+
 _count_true = custom(
     "count_true",
-    lambda x: np.asarray(np.count_nonzero(x), np.int64, like=x),
+    Routine(lambda x: np.asarray(np.count_nonzero(x), np.int64), choose=_for_count),
     lambda x: Spec((), "int64"),
     differentiable=False,
-    batch=lambda batched, x: rt.sum(x, tuple(range(1, x.ndim))),
-    promote=lambda x: (rt.bool,),
-    cuda=lambda x: x.sum(dtype=np.int64),
+    batch=lambda batched, x: count_nonzero(x, tuple(range(1, x.ndim))),
+    cuda=lambda x: (x != 0).sum(dtype=np.int64),
+    reference=lambda x: np.asarray(np.count_nonzero(x), np.int64),
     cases=[Case((2, 3))],
     doc="How many elements are true, counted without widening each to an integer.",
 )

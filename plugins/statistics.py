@@ -26,10 +26,12 @@ from runtime.plugin import (
     widened,
 )
 
-from .axes import Axes, all_from_end, from_end, require_same
+from .axes import Axes, Ints, all_from_end, from_end, require_same
 from .lengths import length
+from .peaks import without_axes
 from .promotion import in_full_precision, inexact
 from .reductions import merged_last, reduced_spec
+from .rows import along_rows
 from .slicing import WHOLE, along, get_slice
 from .sorting import order_statistics
 
@@ -39,23 +41,42 @@ __all__ = [
 ]  # fmt: skip
 
 
-def from_first(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+def from_first(x: Tensor, axes: Ints) -> Tensor:
     """`x` less its first element. Equal values then deviate from their mean by exactly 0."""
     first = [(None, 1, None) if axis in axes else WHOLE for axis in range(-x.ndim, 0)]
     shifted = x - get_slice(x.detach(), index=tuple(first))
     return rt.ops.reshape(shifted, shape=x.shape)  # a trace cannot tell that it is
 
 
+def _deviations(x: Tensor, axes: Ints) -> Tensor:
+    shifted = from_first(x, axes)
+    shifted -= rt.mean(shifted, axes, keepdims=True)
+    return shifted
+
+
+_deviations_length = along_rows(
+    "spread",
+    lambda x, axes: length(_deviations(x, axes), axes, True),
+    reference=lambda x, axes: np.sqrt(
+        np.square(x - x.mean(axes, keepdims=True)).sum(axes, keepdims=True)
+    ),
+    cases=[Case((2, 19), axes=(-1,))],
+    doc="The Euclidean length of x - mean(x).",
+)
+
+
 def _spread(name: str, x: Any, axis: Axes, correction: Any, ddof: Any, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     (dtype,), axes = inexact(x.dtype), all_from_end(name, axis, x.ndim)
-    d = from_first(x.astype(widened(dtype), copy=False), axes)
-    d -= rt.mean(d, axes, keepdims=True)
-    if name == "std":
-        total = length(d, axes, keepdims)
-    else:
+    x = x.astype(widened(dtype), copy=False)
+    if name == "var":
+        d = _deviations(x, axes)
         squares = rt.square(d.real) + rt.square(d.imag) if dtype.kind == "c" else rt.square(d)
         total = squares.sum(axes, keepdims=keepdims)
+    elif dtype.kind == "c":
+        total = length(_deviations(x, axes), axes, keepdims)
+    else:
+        total = without_axes(_deviations_length(x, axes=axes), axes, keepdims)
     count = math.prod([x.shape[axis] for axis in axes])
     freedom = rt.asarray(count - (correction if ddof is None else ddof), total.dtype)
     freedom = rt.where(freedom > 0, freedom, math.nan).to_device(x.device)

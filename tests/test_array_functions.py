@@ -272,3 +272,22 @@ def test_repr():
     x = rt.asarray([[1.0, 2.5], [3.0, 4.0]], rt.float32, requires_grad=True)
     assert repr(x) == "Tensor([[1. , 2.5],\n        [3. , 4. ]], dtype=float32, requires_grad=True)"
     assert repr(rt.zeros((0, 2), rt.int8)) == "Tensor([], shape=(0, 2), dtype=int8)"
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "int16", "float16", "float32", "int64", "float64", "complex64"]
+)
+@pytest.mark.parametrize("rows", [0, 1, 300])
+def test_count_nonzero_counts_bits_but_not_a_zeros_sign(dtype, rows):
+    choices = [0.0, -0.0, -128, 1] + [np.nan, 1e-45] * (np.dtype(dtype).kind in "fc")
+    for x in (np.random.default_rng(0).choice(choices, (rows, 333)), np.ones((rows, 333))):
+        for view in (x := x.astype(dtype), x.T, x[:, ::2]):
+            assert rt.count_nonzero(rt.from_dlpack(view)).item() == np.count_nonzero(view)
+
+
+@pytest.mark.parametrize("scale", [0, 1e-30, 1, 1e30])
+def test_the_std_of_rows_has_the_range_of_its_result(scale):
+    x = np.random.default_rng(0).normal(5, 1, (9, 37))
+    np.testing.assert_allclose(
+        rt.std((x * scale).astype("float32"), 1), x.std(1) * scale, rtol=1e-5
+    )

@@ -1,10 +1,11 @@
 # cython: wraparound=False
-"""Softmax and the normalizations along contiguous rows, a batch of rows at a time, in L1.
+"""Softmax, spread and the normalizations along contiguous rows, a batch of rows at a time, in L1.
 
 They serve the usual case. For a row that is not finite or may overflow, they leave the call to the ops
 that they stand in for.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
@@ -29,7 +30,7 @@ cdef enum:
     CHUNK = 256
 
 cdef enum Kind:
-    SOFTMAX, LOG_SOFTMAX, LOG_SUM, STANDARDIZE, UNIT_SQUARES
+    SOFTMAX, LOG_SOFTMAX, LOG_SUM, SPREAD, STANDARDIZE, UNIT_SQUARES
 
 ctypedef fused Real:
     float
@@ -122,30 +123,34 @@ cdef inline bint exponentiate(
 cdef inline bint rescale(Kind kind, const Real* x, Real* result, Real eps, int64_t size) noexcept nogil:
     """Whether all went well for one row."""
     cdef Real squares[LONGEST]
-    cdef Real mean = 0, scale, one = 1
+    cdef Real* shifted = &squares[0] if kind == SPREAD else result
+    cdef Real mean = 0, total, scale, one = 1
     cdef int64_t i
-    if kind == STANDARDIZE:
-        affine(result, x, size, x[0], one)
-        x, mean = result, folded(result, size, False) / size
+    if kind != UNIT_SQUARES:
+        affine(shifted, x, size, x[0], one)
+        x, mean = shifted, folded(shifted, size, False) / size
     for i in range(size):
         squares[i] = (x[i] - mean) * (x[i] - mean)
-    scale = <Real>(1 / rt_sqrt(folded(&squares[0], size, False) / size + eps))
+    total = folded(&squares[0], size, False)
+    if kind == SPREAD:
+        result[0] = <Real>rt_sqrt(total)
+        return 1e-24 < total < INFINITY  # or squares may have underflowed
+    scale = <Real>(1 / rt_sqrt(total / size + eps))
     affine(result, x, size, mean, scale)
     return scale > 0
 
 
 cdef inline bint run(Kind kind, const Real* x, char** data, Rows n, int64_t row, int64_t last) noexcept nogil:
     cdef Real* result = <Real*>data[1 + (kind >= STANDARDIZE)]
-    cdef int64_t count = max(1, BATCH // n.size) if kind < STANDARDIZE else 1
+    cdef Real eps = (<Real*>data[1])[0] if kind >= STANDARDIZE else 0
+    cdef int64_t count = max(1, BATCH // n.size) if kind < SPREAD else 1
+    cdef int64_t width = 1 if kind == LOG_SUM or kind == SPREAD else n.size
     cdef bint usual = True
     while row < last and usual:
-        if kind >= STANDARDIZE:
-            usual = rescale(kind, x + row * n.size, result + row * n.size, (<Real*>data[1])[0], n.size)
+        if kind >= SPREAD:
+            usual = rescale(kind, x + row * n.size, result + row * width, eps, n.size)
         else:
-            usual = exponentiate(
-                kind, x + row * n.size, result + row * (1 if kind == LOG_SUM else n.size),
-                min(count, last - row), n.size,
-            )
+            usual = exponentiate(kind, x + row * n.size, result + row * width, min(count, last - row), n.size)
         row += count
     return usual
 
@@ -153,7 +158,9 @@ cdef inline bint run(Kind kind, const Real* x, char** data, Rows n, int64_t row,
 cdef inline bint run_kind(const Real* x, char** data, Rows n, int64_t first, int64_t last) noexcept nogil:
     if n.kind == SOFTMAX:
         return run(SOFTMAX, x, data, n, first, last)
-    if n.kind < STANDARDIZE:
+    if n.kind == SPREAD:
+        return run(SPREAD, x, data, n, first, last)
+    if n.kind < SPREAD:
         return run(LOG_SUM if n.kind == LOG_SUM else LOG_SOFTMAX, x, data, n, first, last)
     return run(STANDARDIZE if n.kind == STANDARDIZE else UNIT_SQUARES, x, data, n, first, last)
 
@@ -167,8 +174,8 @@ cdef int normalize "normalize"(char** data, const int64_t* sizes, int64_t part, 
 
 
 KINDS = {
-    "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX, "log_sum": LOG_SUM, "standardize": STANDARDIZE,
-    "unit_squares": UNIT_SQUARES,
+    "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX, "log_sum": LOG_SUM, "spread": SPREAD,
+    "standardize": STANDARDIZE, "unit_squares": UNIT_SQUARES,
 }
 LONGEST_ROW = LONGEST
 ROUTINE = widest(normalize_variants)
