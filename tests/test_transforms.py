@@ -402,3 +402,23 @@ def test_a_failure_leaves_no_transform_open():
 def test_misuse_is_explained(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("prepare", [lambda f: f, rt.jit])
+def test_vmap_refuses_to_update_an_outside_tensor_and_keeps_it(prepare):
+    total = rt.asarray([1.0, 2.0])
+
+    def spill(x):
+        total[0] = x.sum()
+        return x
+
+    def fill(x):
+        own, scratch = rt.zeros(2), rt.ones(2)
+        scratch[1] = x[0]
+        own += scratch
+        return own
+
+    with pytest.raises(ValueError, match="vmap: the function updates a tensor that outlives it"):
+        prepare(rt.vmap(spill))(rt.ones((3, 2)))
+    assert total.tolist() == [1, 2]
+    assert prepare(rt.vmap(fill))(rt.asarray([[5.0], [7.0]])).tolist() == [[1, 5], [1, 7]]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from ..core.graph import Node, Scope, ancestors
 from ..core.kernels import Elementwise
 from ..core.layout import Spec
 from ..core.shapes import common_size
-from ..core.tensor import Tensor, contents, placeholder, snapshot
+from ..core.tensor import Tensor, contents, placeholder, restore, snapshot
 from ..plugin.registry import ops
 from .leaves import node_behind, released, results_of, standing_for
 from .replay import replay
@@ -44,8 +46,9 @@ def vmap(
         def flat(*leaves: Any) -> list[Tensor]:
             nonlocal result
             positional, keywords = structure.unflatten(leaves)
-            result = fun(*positional, **keywords)
-            return results_of(trees.tree_leaves(result), "vmap")
+            returned, tree = trees.tree_flatten(fun(*positional, **keywords))
+            result = tree.unflatten(outputs := results_of(returned, "vmap"))
+            return outputs
 
         has_batch = [axis is not None for axis in axes]
         outputs, batched, size = map_leading(flat, inputs, has_batch, axis_size)
@@ -88,6 +91,36 @@ def tiled(x: Tensor, size: Any) -> Tensor:
     return ops.broadcast_to(x, shape=(size, *x.shape))
 
 
+class _Example(Scope):
+    """The trace of one example. A tensor from outside has no room for a value of each."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.updated: list[tuple[weakref.ref[Tensor], Tensor]] = []
+
+    def before_update(self, tensor: Tensor) -> None:
+        self.updated.append((weakref.ref(tensor), snapshot(tensor)))
+
+    def refuse_updates_beyond(self, arguments: list[Any]) -> None:
+        """The function's other variables are gone by now, or at most part of a cycle."""
+        ids = set(map(id, arguments))
+        others = [handle for handle, _ in self.updated if id(handle()) not in ids]
+        if any(handle() is not None for handle in others):
+            gc.collect()
+        if any(handle() is not None for handle in others):
+            raise ValueError(
+                "vmap: the function updates a tensor that outlives it with a value that varies "
+                "over the batch; return that value instead"
+            )
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__(*error)
+        while self.updated:
+            handle, saved = self.updated.pop()
+            if (tensor := handle()) is not None:
+                restore(tensor, saved)
+
+
 def map_leading(
     f: Callable[..., Sequence[Tensor | None]],
     inputs: Sequence[Any],
@@ -105,12 +138,13 @@ def map_leading(
     size = common_size(sizes, "vmap: the mapped axes have different sizes: {}", sizes)
     values: dict[Any, Any] = {}
     examples = list(inputs)
-    with Scope() as scope:
+    with _Example() as scope:
         for i, x in enumerate(inputs):
             if batched[i]:
                 examples[i] = placeholder(Spec(x.shape[1:], x.dtype), scope, x.device, x)
                 values[node_behind(examples[i])] = x
         outputs = list(f(*examples))
+        scope.refuse_updates_beyond(examples)
     nodes = [None if y is None else contents(y)[1] for y in outputs]
     roots = [node for node in nodes if node is not None and node.trace is scope]
 

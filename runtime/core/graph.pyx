@@ -51,6 +51,9 @@ cdef class Scope:
         state.scope = <PyObject*>self
         return self
 
+    def before_update(self, tensor):
+        """One of this scope's placeholders is about to replace a value that is none of them."""
+
     def __exit__(self, *error):
         cdef State* state = thread_state()
         cdef Node node

@@ -100,6 +100,7 @@ def tensor_method(name: str, method: object) -> None:
 def snapshot(tensor: Tensor) -> Tensor:
     """A new handle on the same value, which later updates of `tensor` leave alone."""
 
+def restore(tensor: Tensor, saved: Tensor) -> None: ...
 def assign(tensor: Tensor, value: Tensor) -> None:
     """Give the handle `tensor` the value of `value`, as `tensor[...] = value` would."""
 

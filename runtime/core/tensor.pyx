@@ -520,12 +520,20 @@ cpdef Tensor assignable(Tensor tensor):
     return tensor
 
 
+def restore(Tensor tensor, Tensor saved):
+    """Undo the updates of a handle since its `snapshot` was saved."""
+    tensor.array, tensor.node = saved.array, saved.node
+
+
 cpdef assign(Tensor tensor, Tensor value):
     """Give the handle `tensor` the value of `value`, as `tensor[...] = value` would."""
     tensor, value = assignable(tensor), value.resolved()
     cdef Node old = tensor.node
     if thread_state().no_grad and value.node is not None and is_open(value.node.tape):
         value = off_tape(value)
+    cdef Scope trace = value.node.trace if value.array is None else None
+    if trace is not None and (old is None or old.trace is not trace):
+        trace.before_update(tensor)
     tensor.array, tensor.node = value.array, value.node
     if not is_live(old):
         return
