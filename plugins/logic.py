@@ -37,15 +37,15 @@ bitwise_xor = _bitwise("bitwise_xor", "logical_xor", np.bitwise_xor, "x ^ y.")
 bitwise_invert = bitwise_not = invert = _bitwise("bitwise_invert", "logical_not", np.invert, "~x.")
 bitwise_left_shift = left_shift = elementwise(
     "bitwise_left_shift",
-    np.left_shift,
-    cuda="(unsigned long long)y < 8 * sizeof(T) ? x << y : 0",
+    _native.left_shift,
+    reference=np.left_shift,
     domain=[(-100, 100), (0, 7)],
     doc="x << y. Shifting by the dtype's width or more gives 0.",
 )
 bitwise_right_shift = right_shift = elementwise(
     "bitwise_right_shift",
-    np.right_shift,
-    cuda="(unsigned long long)y < 8 * sizeof(T) ? x >> y : -(T)(x < 0)",
+    _native.right_shift,
+    reference=np.right_shift,
     domain=[(-100, 100), (0, 7)],
     doc="x >> y, which keeps the sign.",
 )

@@ -291,3 +291,16 @@ def test_nextafter_takes_small_integers_as_halves():
     x, y = np.array([1, 7], np.uint8), np.array([3, 0], np.int8)
     assert rt.nextafter(x, y).tolist() == np.nextafter(x, y).tolist()
     assert rt.nextafter(x, 2).tolist() == np.nextafter(x, 2).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("width", [2, 3, 4, 5])
+@pytest.mark.parametrize("count", [15, 16, 77, 9001])
+def test_short_records_are_split_and_joined(dtype, width, count):
+    data = np.arange(count * width).astype(dtype).reshape(count, width)
+    records, fields = rt.asarray(data), rt.asarray(data.T.copy())
+    np.testing.assert_array_equal(records.T.reshape(-1), data.T.ravel())
+    np.testing.assert_array_equal(fields.T.reshape(-1), data.ravel())
+    np.testing.assert_array_equal(-records[:, -1], -data[:, -1])
+    np.testing.assert_array_equal(records + fields.T, 2 * data)
+    np.testing.assert_array_equal(rt.max(records, 1), data.max(1))

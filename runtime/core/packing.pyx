@@ -24,6 +24,7 @@ cdef int instruction_set = INSTRUCTION_SETS.index(INSTRUCTION_SET)
 
 cdef enum:
     MOST_LANES = 16
+    WIDEST_RECORD = 4
     LONG_RUN = 1024  # bytes, from which on memcpy is as quick
 
 cdef struct pair:
@@ -116,13 +117,56 @@ cdef inline void transpose_square(
             store_first(&result[i], target + i * row_step, columns)
 
 
+cdef inline void weave(item* target, const item* source, Axis rows, Axis columns, int width) noexcept nogil:
+    """Between records of `width` items and a run for each field. It vectorises at a constant width."""
+    cdef int64_t i, pitch
+    cdef int field
+    if columns.count == width and rows.target == width * <int64_t>sizeof(item):
+        pitch = columns.source // <int64_t>sizeof(item)
+        for i in range(rows.count):
+            for field in range(width):
+                target[i * width + field] = source[field * pitch + i]
+    elif rows.count == 1:
+        for i in range(columns.count):
+            target[i] = source[i * width]
+    else:
+        pitch = rows.target // <int64_t>sizeof(item)
+        for i in range(columns.count):
+            for field in range(width):
+                target[field * pitch + i] = source[i * width + field]
+
+
+cdef inline void weave_any(item* target, const item* source, Axis rows, Axis columns, int width) noexcept nogil:
+    if width == 2:
+        weave(target, source, rows, columns, 2)
+    elif width == 3:
+        weave(target, source, rows, columns, 3)
+    else:
+        weave(target, source, rows, columns, 4)
+
+
+cdef inline int record_width(Axis rows, Axis columns, int64_t size) noexcept nogil:
+    """How many items the records have, if one side of a tile is a long run of short ones; else 0."""
+    cdef int width
+    for width in range(2, WIDEST_RECORD + 1):
+        if columns.source == width * size and columns.count >= MOST_LANES:
+            return width if rows.count == 1 or (rows.count == width and rows.source == size) else 0
+        if columns.count == width and rows.target == width * size and rows.count >= MOST_LANES:
+            return width if rows.source == size else 0
+    return 0
+
+
 cdef int move "move"(
-    vector* tag, char** data, int64_t _, const int64_t* strides, void* context
+    vector* tag, char** data, int64_t width, const int64_t* strides, void* context
 ) noexcept nogil:
-    """Copy a tile whose target rows are contiguous."""
+    """Copy a tile whose target rows are contiguous. `width` is that of its records, if it has any."""
     cdef Axis rows = (<Axis*>context)[0], columns = (<Axis*>context)[1]
     cdef int64_t row, column = 0
-    if columns.source == 0:
+    if width and itemsize(tag) == 4:
+        weave_any(<uint32_t*>data[1], <uint32_t*>data[0], rows, columns, width)
+    elif width:
+        weave_any(<uint64_t*>data[1], <uint64_t*>data[0], rows, columns, width)
+    elif columns.source == 0:
         fill_rows(tag, data[1], data[0], rows, columns.count, True)
     elif columns.source == itemsize(tag):
         fill_rows(tag, data[1], data[0], rows, columns.count, False)
@@ -157,11 +201,14 @@ cdef inline bint copy_in_vectors(
     cdef int64_t fitting = columns.count * size  # the widest vector that is worth using
     cdef char* data[2]
     cdef Axis tile[2]
-    if columns.target != size or columns.count < 3:
+    if columns.target != size:
         return False
-    if columns.source == size and fitting >= LONG_RUN:
+    cdef int width = record_width(rows, columns, size)
+    if width:
+        fitting = 64
+    elif columns.count < 3 or (columns.source == size and fitting >= LONG_RUN):
         return False
-    if columns.source != 0 and columns.source != size:
+    elif columns.source != 0 and columns.source != size:
         if rows.source != size or min(rows.count, columns.count) < 4:
             return False
         fitting = 2 * size * min(rows.count, columns.count)
@@ -170,7 +217,7 @@ cdef inline bint copy_in_vectors(
     while level and 16 << level > fitting:
         level -= 1
     data[0], data[1], tile[0], tile[1] = <char*>source, target, rows, columns
-    movers[level][size == 8](data, 0, NULL, tile)
+    movers[level][size == 8](data, width, NULL, tile)
     return True
 
 

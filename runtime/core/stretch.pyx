@@ -31,6 +31,7 @@ cdef enum:
     FAR_BYTES = 2 << 20  # of an operand that no core's own caches hold
     LINE = 64
     BAND = -1
+    REPEATED_BYTES = 6144  # of an operand that is the same in every piece, and so is packed once
     LONG_PIECE = 16384
     PART_WORK = 32768
     LONG_ROW = 256
@@ -204,6 +205,8 @@ cdef class Stretch(Step):
             length = LONG_PIECE
         elif self.instruction_count == 1 and not strided and (not buffered or self.columns >= 2048):
             length = LONG_PIECE // 2
+        elif self.instruction_count == 1 and not varying:
+            length = min(4096, max(self.columns, REPEATED_BYTES // widest))
         else:
             length = max(256, min(4096, L1_BYTES // max(buffered, 1))) // 128 * 128
         if self.instruction_count > 1 and length < LONG_PIECE <= self.rows * self.columns and not transposed:
