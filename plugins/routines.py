@@ -160,6 +160,10 @@ def for_prod(x: Spec, axes: tuple[int, ...], keepdims: bool) -> Choice | None:
     return _without(_scan("last_product", "fd", axes, x), () if keepdims else axes, x.ndim)
 
 
+def for_product_of_others(x: Spec, axes: tuple[int, ...]) -> Choice | None:
+    return _scan("others", "fd", axes, x)
+
+
 def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice | None:
     return _scan("recurrence", "fd", [axis], factors, terms)
 

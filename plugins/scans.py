@@ -15,6 +15,7 @@ from runtime.plugin import (
     Tensor,
     as_tensor,
     common_dtype,
+    composite,
     custom,
     hookimpl,
     is_known,
@@ -36,6 +37,7 @@ from .routines import (
     for_cumulative_prod,
     for_cumulative_sum,
     for_prod,
+    for_product_of_others,
     for_recurrence,
     for_running_best,
     rows_of_scan,
@@ -156,7 +158,7 @@ _cumulative_prod: Op = custom(
 )
 
 
-def _product_of_others(x: Tensor, axes: Ints) -> Tensor:
+def _before_times_after(x: Tensor, axes: Ints) -> Tensor:
     """For each element, the product of those before it times the product of those after it."""
     lines, restore = merged_last(x, axes)
     before, after = (
@@ -166,12 +168,29 @@ def _product_of_others(x: Tensor, axes: Ints) -> Tensor:
     return restore(before * reversed_along(after, -1))
 
 
+def _others_reference(x: Any, axes: Ints) -> Any:
+    (axis,), places = axes, range(x.shape[axes[0]])
+    return (
+        np.stack([np.delete(x, i, axis).prod(axis, x.dtype) for i in places], axis) if places else x
+    )
+
+
+_product_of_others = composite(
+    "product_of_others",
+    replayed(_before_times_after),
+    routine={"choose": for_product_of_others},
+    reference=_others_reference,
+    cases=[Case((3, 4), axes=(-2,)), Case((5,), axes=(-1,))],
+    doc="For each element, the product of all others over `axes`.",
+)
+
+
 def _prod_jvp(t: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Tensor:
-    return rt.ops.sum(t * _product_of_others(x, axes), axes=axes, keepdims=keepdims)
+    return rt.ops.sum(t * _product_of_others(x, axes=axes), axes=axes, keepdims=keepdims)
 
 
 def _prod_vjp(g: Tensor, x: Tensor, out: Tensor, axes: Ints, keepdims: bool) -> Tensor:
-    return with_axes_kept(g, x, axes, keepdims) * rt.conj(_product_of_others(x, axes))
+    return with_axes_kept(g, x, axes, keepdims) * rt.conj(_product_of_others(x, axes=axes))
 
 
 def _prod_kernel(x: Any, axes: Ints, keepdims: bool) -> Any:

@@ -291,3 +291,16 @@ def test_the_std_of_rows_has_the_range_of_its_result(scale):
     np.testing.assert_allclose(
         rt.std((x * scale).astype("float32"), 1), x.std(1) * scale, rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+@pytest.mark.parametrize("route", [lambda f: f, rt.jit])
+def test_the_gradient_of_a_large_product_is_exact_at_a_zero(axis, route):
+    x = np.exp(np.random.default_rng(0).normal(0, 0.01, (70, 1101)))
+    want = x.prod(axis, keepdims=True) / x
+    line = {0: np.s_[:, 5], 1: np.s_[3], None: np.s_[:]}[axis]
+    at_zero, x[3, 5], want[line] = want[3, 5], 0, 0
+    want[3, 5] = at_zero
+    for data in (x, np.asfortranarray(x)):
+        found = route(rt.grad(lambda x: rt.prod(x, axis).sum()))(rt.from_dlpack(data))
+        np.testing.assert_allclose(found, want, rtol=1e-12)

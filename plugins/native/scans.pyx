@@ -24,7 +24,7 @@ cdef enum:
     BATCH = 256
 
 cdef enum Kind:
-    SUM, PRODUCT, LAST_PRODUCT, RECURRENCE, LATEST_BEST, FIRST_BEST
+    SUM, PRODUCT, LAST_PRODUCT, OTHERS, RECURRENCE, LATEST_BEST, FIRST_BEST
 
 ctypedef fused Number:
     float
@@ -54,7 +54,7 @@ cdef inline void walk(
     cdef int64_t y_step = n.steps[1], y_gap = 1 if neighbours else n.blocks[1]
     cdef bint floating = n.letter == c"f" or n.letter == c"d"
     for j in range(width):
-        totals[j], states[j], leaders[j] = -0.0, kind == PRODUCT or kind == LAST_PRODUCT, 0
+        totals[j], states[j], leaders[j] = -0.0, PRODUCT <= kind <= OTHERS, 0
     for i in range(size):
         for j in range(width):
             value, at = x[i * x_step + j * x_gap], i * inner + j if neighbours else i + j * size
@@ -65,6 +65,8 @@ cdef inline void walk(
                 elif kind == RECURRENCE:
                     states[j] = value * states[j] + y[i * y_step + j * y_gap] if i else y[j * y_gap]
                 else:
+                    if kind == OTHERS:
+                        (<Number*>result)[at] = states[j]
                     states[j] *= value
             elif kind == SUM:
                 states[j] += value
@@ -74,13 +76,19 @@ cdef inline void walk(
                 states[j], leaders[j] = value if leads else states[j], i if leads else leaders[j]
             if kind == LATEST_BEST:
                 (<int64_t*>result)[at] = leaders[j]
-            elif kind != FIRST_BEST and kind != LAST_PRODUCT:
+            elif kind != FIRST_BEST and kind != LAST_PRODUCT and kind != OTHERS:
                 (<Number*>result)[at] = states[j]
     for j in range(width):
         if kind == FIRST_BEST:
             (<int64_t*>result)[j] = leaders[j]
         elif kind == LAST_PRODUCT:
             (<Number*>result)[j] = states[j]
+        states[j] = 1
+    # The product of the others is that of those before, times that of those after.
+    for i in range(size - 1 if kind == OTHERS else -1, -1, -1):
+        for j in range(width):
+            (<Number*>result)[i * inner + j if neighbours else i + j * size] *= states[j]
+            states[j] *= x[i * x_step + j * x_gap]
 
 
 cdef inline void walk_lines(
@@ -133,6 +141,8 @@ cdef inline void scan_numbers(
         walk_lines(PRODUCT, x, data, n, part, parts)
     elif n.kind == LAST_PRODUCT:
         walk_lines(LAST_PRODUCT, x, data, n, part, parts)
+    elif n.kind == OTHERS:
+        walk_lines(OTHERS, x, data, n, part, parts)
     else:
         walk_lines(RECURRENCE, x, data, n, part, parts)
 
@@ -187,7 +197,7 @@ cdef int running_log_sum "running_log_sum"(
 
 
 KINDS = {
-    "sum": SUM, "product": PRODUCT, "last_product": LAST_PRODUCT, "recurrence": RECURRENCE,
-    "latest_best": LATEST_BEST, "first_best": FIRST_BEST,
+    "sum": SUM, "product": PRODUCT, "last_product": LAST_PRODUCT, "others": OTHERS,
+    "recurrence": RECURRENCE, "latest_best": LATEST_BEST, "first_best": FIRST_BEST,
 }
 ROUTINES = {"scan": widest(scan_variants), "running_log_sum": widest(running_log_sum_variants)}

@@ -136,7 +136,9 @@ cdef inline void weave(item* target, const item* source, Axis rows, Axis columns
                 target[field * pitch + i] = source[i * width + field]
 
 
-cdef inline void weave_any(item* target, const item* source, Axis rows, Axis columns, int width) noexcept nogil:
+cdef inline void weave_any(
+    item* target, const item* source, Axis rows, Axis columns, int width
+) noexcept nogil:
     if width == 2:
         weave(target, source, rows, columns, 2)
     elif width == 3:
