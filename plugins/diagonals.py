@@ -28,7 +28,7 @@ from runtime.plugin import (
 from .axes import Ints, all_from_end, as_shape, as_size
 from .creation import filled
 from .ranges import positions
-from .slicing import set_slice
+from .slicing import along, set_slice
 
 __all__ = ["diag", "diag_embed", "diagonal", "eye", "identity", "tril", "triu"]
 
@@ -127,10 +127,19 @@ def identity(n: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
 
 
 def _triangle(name: str, x: Any, k: Any, keeps: Op) -> Tensor:
-    x = as_tensor(x)
+    x, k = as_tensor(x), as_size(name, k)
     require(x.ndim >= 2, "{}: expected at least two axes, got shape {}", name, x.shape)
-    edge = positions(x.shape[-2], x, -2) + as_size(name, k)
-    return rt.where(keeps(positions(x.shape[-1], x), edge), x, False)
+    rows, columns = x.shape[-2:]
+    # The rows that the diagonal does not reach need no mask.
+    reached = rows if rows is columns else derive(min, rows, derive(max, columns - k, 0))
+    is_all = reached is rows or is_known(reached - rows, 0)
+    top = x if is_all else along(x, -2, None, reached)
+    top = rt.where(keeps(positions(columns, x), positions(top.shape[-2], x, -2) + k), top, False)
+    if is_all:
+        return top
+    rest = along(x, -2, reached)
+    rest = rest if keeps is rt.less_equal else filled(0, x, rest.shape)
+    return rt.ops.reshape(rt.ops.concat(top, rest, axis=-2), shape=x.shape)
 
 
 _TRIANGLES = [Case((2, 3, 4), k=1), Case((3, 3), k=-1)]

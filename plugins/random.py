@@ -9,12 +9,15 @@ from __future__ import annotations
 import math
 import os
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import runtime as rt
 from runtime.plugin import (
+    INTEGERS,
     Case,
     DType,
     NativeLibrary,
@@ -35,7 +38,9 @@ from runtime.plugin import (
 )
 
 from .axes import as_shape, as_size, from_end
+from .datatypes import iinfo
 from .expecting import expect, expect_broadcast, expect_shape
+from .ranges import from_positions
 from .references import from_scipy
 
 __all__ = ["Generator", "default_rng", "seed"]
@@ -47,6 +52,7 @@ os.register_at_fork(
     before=_advancing.acquire, after_in_parent=_advancing.release, after_in_child=_advancing.release
 )
 _PRECISION = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
+_RANGES = {d: (iinfo(d).min, iinfo(d).max) for d in INTEGERS} | {as_dtype(bool): (0, 1)}
 
 
 def _threefry(key: Any, counter: Any) -> Any:
@@ -152,34 +158,75 @@ def _bound(x: Any) -> Any:
     return x
 
 
-@replayed
-def _stream(key: Tensor, name: str, size: Any, dtype: Any, device: Any) -> Tensor:
-    """What the method `name` makes of the start of a key's stream; by default, plain bits."""
-    shape, key = _shape(name, size), key.to_device(device or key.device)
-    positions = rt.arange(math.prod(shape), device=key.device)
-    if name == "random":
-        dtype = _floating(name, dtype)
-        result = _uniform(key, positions, levels=2.0 ** _PRECISION[dtype.name])
-    elif name == "standard_normal":
-        dtype, result = _floating(name, dtype), _normal(key, positions)
-    else:
-        dtype, result = rt.int64, _bits(key, positions)
-        # A key's hash is one to one, so there are no ties to bias an order.
-        result = _order(result) if name == "permutation" else result
-    result = result.astype(dtype, copy=False)
+def _drawn(
+    rule: Callable[[Tensor, Tensor], Tensor], key: Tensor, shape: Shape, device: Any
+) -> Tensor:
+    """`rule(key, positions)` for the start of a key's stream."""
+    key = key.to_device(device or key.device)
+    result = from_positions(partial(rule, key), math.prod(shape), rt.int64, key.device)
     return result if len(shape) == 1 else rt.ops.reshape(result, shape=shape)
 
 
 @replayed
-def _spread(key: Tensor, name: str, a: Any, b: Any, size: Any, dtype: Any, device: Any) -> Tensor:
-    """The draw "uniform" from a to b, or "normal" with mean a and standard deviation b."""
-    dtype = _floating(name, dtype)
-    a, b = _parameter(a, dtype), _parameter(b, dtype)
-    standard = "random" if name == "uniform" else "standard_normal"
-    result = _stream(key, standard, _shape(name, size, a, b), dtype, device)
-    result *= b - a if name == "uniform" else b
-    result += a
+def _words(key: Tensor, size: Any, device: Any) -> Tensor:
+    return _drawn(_bits, key, _shape("bits", size), device)
+
+
+@replayed
+def _permuted(key: Tensor, count: Any, device: Any) -> Tensor:
+    # A key's hash is one to one, so there are no ties to bias the order.
+    return _order(_words(key, count, device))
+
+
+@replayed
+def _reals(key: Tensor, name: str, size: Any, dtype: Any, device: Any, *ends: Any) -> Tensor:
+    """What the method `name` draws. For "uniform" and "normal", `ends` are their two parameters."""
+    dtype, is_normal = _floating(name, dtype), name.endswith("normal")
+    ends = tuple([_parameter(x, dtype) for x in ends])
+    draw = _normal if is_normal else partial(_uniform, levels=2.0 ** _PRECISION[dtype.name])
+
+    def standard(key: Tensor, positions: Tensor) -> Tensor:
+        return draw(key, positions).astype(dtype, copy=False)
+
+    result = _drawn(standard, key, _shape(name, size, *ends), device)
+    if ends:
+        result *= ends[1] if is_normal else ends[1] - ends[0]
+        result += ends[0]
     return result
+
+
+@replayed
+def _integers(key: Tensor, low: Any, last: Any, size: Any, dtype: DType, device: Any) -> Tensor:
+    bits, low = _words(key, _shape("integers", size, low, last), device), _as_word(low)
+    result = _integer_below(bits, _as_word(_as_word(last) - low + 1))
+    result += low
+    return result.astype(dtype, copy=False)
+
+
+@replayed
+def _sampled(
+    key: Tensor, population: Tensor | None, count: Any, axis: int, size: Any, replace: bool
+) -> Tensor:
+    """`choice` without probabilities."""
+    shape, device = (
+        _sample_shape(size, count, replace),
+        population is not None and population.device,
+    )
+    if replace:
+        return _chosen(population, _integer_below(_words(key, shape, device), count), axis)
+    chosen = _permuted(key, count, device)[: math.prod(shape)]
+    return _chosen(population, rt.reshape(chosen, shape), axis)
+
+
+def _sample_shape(size: Any, count: Any, replace: bool) -> Shape:
+    wanted = math.prod(shape := _shape("choice", size))
+    message = "choice: cannot draw {} from {} element(s)"
+    require((count > 0) | (wanted == 0) if replace else count >= wanted, message, wanted, count)
+    return shape
+
+
+def _chosen(population: Tensor | None, places: Tensor, axis: int) -> Tensor:
+    return places if population is None else rt.take(population, places, axis)
 
 
 class Generator:
@@ -191,7 +238,7 @@ class Generator:
     def __init__(self, seed: Any = None, *, device: Any = None) -> None:
         self._key = rt.asarray(_first_key(seed), device=device)
         if seed is None and not has_value(self._key):  # entropy read now would become a constant
-            self.state = _entropy._draw("bits", ())
+            self.state = _words(_entropy._next_key(), (), None)
 
     @property
     def state(self) -> Tensor:
@@ -204,9 +251,6 @@ class Generator:
             raise ValueError(f"a generator's state is one int64, got {key.shape} {key.dtype}")
         assign(self._key, key)
 
-    def _draw(self, name: str, size: Any, dtype: Any = None, device: Any = None) -> Tensor:
-        return _stream(self._next_key(), name, size, dtype, device)
-
     def _next_key(self) -> Tensor:
         with _advancing:
             key = snapshot(self._key)
@@ -215,11 +259,11 @@ class Generator:
 
     def random(self, size: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
         """Uniform numbers in [0, 1)."""
-        return self._draw("random", size, dtype, device)
+        return _reals(self._next_key(), "random", size, dtype, device)
 
     def standard_normal(self, size: Any = None, dtype: Any = None, *, device: Any = None) -> Tensor:
         """Normal numbers with mean 0 and standard deviation 1."""
-        return self._draw("standard_normal", size, dtype, device)
+        return _reals(self._next_key(), "standard_normal", size, dtype, device)
 
     def uniform(
         self,
@@ -231,7 +275,7 @@ class Generator:
         device: Any = None,
     ) -> Tensor:
         """Uniform numbers from `low` to `high`, which are differentiable."""
-        return _spread(self._next_key(), "uniform", low, high, size, dtype, device)
+        return _reals(self._next_key(), "uniform", size, dtype, device, low, high)
 
     def normal(
         self,
@@ -245,7 +289,7 @@ class Generator:
         """Normal numbers with mean `loc` and standard deviation `scale`, both differentiable."""
         scale = scale if type(scale) in (int, float) else as_tensor(scale)
         expect(scale >= 0, "normal: scale must not be negative or NaN")
-        return _spread(self._next_key(), "normal", loc, scale, size, dtype, device)
+        return _reals(self._next_key(), "normal", size, dtype, device, loc, scale)
 
     def integers(
         self,
@@ -264,26 +308,21 @@ class Generator:
         low, high = (0, _bound(low)) if high is None else (_bound(low), _bound(high))
         expect(low <= high if endpoint else low < high, "integers: there is none from low to high")
         last = high if endpoint else high - 1
-        limits = np.iinfo(np.uint8 if dtype is rt.bool else dtype.dtype)
+        lowest, highest = _RANGES[dtype]
         for bound in (low, last):
             bound = bound if type(bound) is int else bound.astype(rt.float64)
-            fits = (bound >= limits.min) & (bound <= (1 if dtype is rt.bool else limits.max))
-            expect(fits, f"integers: the bounds are out of range for {dtype}")
-        bits = self._draw("bits", _shape("integers", size, low, last), None, device)
-        low = _as_word(low)
-        result = _integer_below(bits, _as_word(_as_word(last) - low + 1))
-        result += low
-        return result.astype(dtype, copy=False)
-
-    def _permutation(self, count: Any, device: Any) -> Tensor:
-        return self._draw("permutation", (count,), None, device)
+            expect(
+                (bound >= lowest) & (bound <= highest),
+                f"integers: the bounds are out of range for {dtype.name}",
+            )
+        return _integers(self._next_key(), low, last, size, dtype, device)
 
     def permutation(self, x: Any, axis: int = 0) -> Tensor:
         """`x` shuffled along `axis`; for an integer, `arange(x)` shuffled."""
         population, count = _population("permutation", x, axis)
         if population is None:
-            return self._permutation(count, None)
-        return rt.take(population, self._permutation(count, population.device), axis=axis)
+            return _permuted(self._next_key(), count, None)
+        return rt.take(population, _permuted(self._next_key(), count, population.device), axis)
 
     def shuffle(self, x: Tensor, axis: int = 0) -> None:
         """Give `x` the value `permutation(x, axis)`."""
@@ -296,22 +335,11 @@ class Generator:
     ) -> Tensor:
         """Samples of `a` along `axis`, or of `arange(a)`: uniform, or with probabilities `p`."""
         population, count = _population("choice", a, axis)
-        shape = _shape("choice", size)
-        wanted, device = math.prod(shape), None if population is None else population.device
-        message = "choice: cannot draw {} from {} element(s)"
-        require((count > 0) | (wanted == 0) if replace else count >= wanted, message, wanted, count)
-        if p is not None:
-            chosen = self._weighted(_probabilities(p, count), wanted, replace)
-        elif replace:
-            chosen = _integer_below(self._draw("bits", (wanted,), None, device), count)
-        else:
-            chosen = self._permutation(count, device)[:wanted]
-        if population is None:
-            return rt.reshape(chosen, shape)
-        axis, sizes = axis % population.ndim, population.shape
-        return rt.take(population, chosen, axis=axis).reshape(
-            (*sizes[:axis], *shape, *sizes[axis + 1 :])
-        )
+        if p is None:
+            return _sampled(self._next_key(), population, count, axis, size, replace)
+        shape = _sample_shape(size, count, replace)
+        chosen = self._weighted(_probabilities(p, count), math.prod(shape), replace)
+        return _chosen(population, rt.reshape(chosen, shape), axis)
 
     def _weighted(self, p: Tensor, wanted: Any, replace: bool) -> Tensor:
         if replace:
@@ -328,7 +356,7 @@ class Generator:
         """Generators whose streams are independent of this one and of each other."""
         children = [Generator(0, device=self._key.device) for _ in range(n_children)]
         for child in children:
-            child.state = self._draw("bits", ())
+            child.state = _words(self._next_key(), (), None)
         return children
 
 
@@ -341,6 +369,8 @@ def _first_key(seed: Any) -> Any:
 
 def _population(name: str, x: Any, axis: int) -> tuple[Tensor | None, Any]:
     """What is drawn from, or None for a range; and how many elements it has."""
+    if type(x) is int and x >= 0:
+        return None, x
     if isinstance(x, (list, tuple, range)) or getattr(x, "shape", ()) != ():
         x = as_tensor(x)
         return x, x.shape[from_end(name, axis, x.ndim)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from .routines import for_iota
 
 __all__ = ["arange", "linspace", "logspace", "meshgrid"]
 
-MOST_SENT = 256
+MOST_SENT, MOST_STORED, GRID_WIDTH = 256, 1 << 16, 2048
 
 _iota = custom(
     "iota",
@@ -65,6 +66,28 @@ def positions(size: Any, like: Tensor, axis: int = -1) -> Tensor:
     return result if axis == -1 else rt.ops.reshape(result, shape=(size, *(1,) * (-axis - 1)))
 
 
+def from_positions(rule: Callable[[Tensor], Tensor], size: Any, dtype: Any, device: Any) -> Tensor:
+    """`rule(positions)`, for an elementwise rule that may overwrite its argument.
+
+    Many positions are given as a grid, a column plus a row, so that a fused rule never stores them.
+    """
+    if is_known(size) and size <= MOST_STORED:
+        return rule(_counted(size, device).astype(dtype, copy=False))
+    rows, width = derive(_grid_rows, size), derive(_grid_width, size)
+    column, row = (_counted(n, device).astype(dtype, copy=False) for n in (rows, width))
+    grid = rule((column * width)[:, None] + row)
+    flat = rt.ops.reshape(grid, shape=(rows * width,))
+    return rt.ops.reshape(flat[:size], shape=(size,))
+
+
+def _grid_width(size: int) -> int:
+    return size if size <= MOST_STORED else GRID_WIDTH
+
+
+def _grid_rows(size: int) -> int:
+    return 1 if size <= MOST_STORED else -(-size // GRID_WIDTH)
+
+
 def _range_length(start: Any, stop: Any, step: Any) -> int:
     if not any(isinstance(value, float) for value in (start, stop, step)):
         return max(-((start - stop) // step), 0)
@@ -92,20 +115,24 @@ def arange(
     whole = not any(isinstance(x, float) or (type(x) is Size and x.is_float) for x in given)
     dtype = as_dtype(dtype or (int if whole else float))
     length = derive(_range_length, start, stop, step)
-    result = _counted(length, device)
-    if whole and dtype.kind in "iu":
+    exact = whole and dtype.kind in "iu"
+    if exact:
         if is_known(length) and length:
             limits, ends = rt.iinfo(dtype), (start, start + step * (length - 1))
             fits = limits.min <= min(ends) and max(ends) <= limits.max
             require(fits, "arange: {} to {} does not fit {}", *ends, dtype, error=OverflowError)
         start, step = _as_int64(start), _as_int64(step)
-    else:
-        result = result.astype(rt.float64)
-    if not is_known(step, 1):
-        result *= step
-    if not is_known(start, 0):
-        result += start
-    return result.astype(dtype, copy=False)
+    if dtype is rt.int64 and is_known(start, 0) and is_known(step, 1):
+        return _counted(length, device)
+
+    def values(result: Tensor) -> Tensor:
+        if not is_known(step, 1):
+            result *= step
+        if not is_known(start, 0):
+            result += start
+        return result.astype(dtype, copy=False)
+
+    return from_positions(values, length, rt.int64 if exact else rt.float64, device)
 
 
 @replayed
@@ -127,11 +154,22 @@ def linspace(
     start, stop = (rt.asarray(end, wide, device=device) for end in (start, stop))
     gaps = derive(max, num - 1 if endpoint else num, 1)
     step = (stop - start) / gaps
-    result = positions(num, step, -1 - step.ndim) * step
-    result += start
+
+    def rounded(x: Tensor) -> Tensor:
+        return (rt.floor(x) if dtype.kind in "iu" else x).astype(dtype, copy=False)
+
+    def values(places: Tensor) -> Tensor:
+        result = places * step
+        result += start
+        return rounded(result)
+
+    if step.ndim:
+        result = values(positions(num, step, -1 - step.ndim))
+    else:
+        result = from_positions(values, num, rt.float64, step.device)
     if endpoint:
-        result[gaps:] = stop
-    return (rt.floor(result) if dtype.kind in "iu" else result).astype(dtype, copy=False)
+        result[gaps:] = rounded(stop)
+    return result
 
 
 def logspace(

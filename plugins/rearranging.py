@@ -222,10 +222,13 @@ def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: A
     for axis, (size, (before, after)) in enumerate(zip(x.shape, widths)):
         message = "pad: only a constant can extend axis {} of shape {}, which is empty"
         require((size > 0) | (before + after == 0), message, axis, x.shape)
-        for start, width in ((0, before), (before + size, after)):
-            sources = _SOURCES[mode](positions(width, x) + (start - before), size) + before
-            margin = (*[slice(None)] * axis, slice(start, start + width))
-            result[margin] = rt.take(result, sources, axis)
+        for start, width, is_before in ((0, before, True), (before + size, after, False)):
+            # Only one end is read, so that the gradient of a margin is as small as the margin.
+            count = derive(min, size, width + 1)
+            first = before if is_before != (mode == "wrap") else before + size - count
+            sources = _SOURCES[mode](positions(width, x) + (-width if is_before else count), count)
+            margin = rt.take(along(result, axis - x.ndim, first, first + count), sources, axis)
+            result[(*[slice(None)] * axis, slice(start, start + width))] = margin
     return result
 
 

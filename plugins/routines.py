@@ -168,6 +168,10 @@ def for_recurrence(factors: Spec, terms: Spec, axis: int) -> Choice | None:
     return _scan("recurrence", "fd", [axis], factors, terms)
 
 
+def for_running_extreme(x: Spec, axis: int, largest: bool) -> Choice | None:
+    return _scan("best", "fdil", [axis], x, flip=not largest)
+
+
 def for_running_best(x: Spec, axis: int, largest: bool) -> Choice | None:
     return _scan("latest_best", "fdil", [axis], x, flip=not largest)
 
@@ -176,9 +180,12 @@ def for_place_of_extreme(name: str) -> Callable[..., Choice | None]:
     def choose(x: Any, axis: int) -> Choice | None:
         size, function = x.shape[axis], ordering.numpy_function(x.dtype.dtype, name)
         others = _strides(x, [[i for i in range(x.ndim) if i - x.ndim != axis]])
-        if function and others and x.strides[axis] == 1 and size >= SHORTEST_VECTORISED:
-            sizes = (function, x.size // size, size, others[0] * x.dtype.itemsize)
-            return Choice(ROUTINES["find"], sizes, x.size, (0,))
+        if function and size >= SHORTEST_VECTORISED:
+            in_place = others and x.strides[axis] == 1
+            if in_place or (axis == -1 and x.size < size * SHORTEST_VECTORISED // 2):
+                pitch = (others[0] if others and in_place else size) * x.dtype.itemsize
+                sizes = (function, x.size // size, size, pitch)
+                return Choice(ROUTINES["find"], sizes, x.size, (0,) if in_place else ())
         found = _scan("first_best", "fdil", [axis], x, flip=name == "argmin")
         return _without(found, [axis], x.ndim)
 

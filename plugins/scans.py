@@ -40,6 +40,7 @@ from .routines import (
     for_product_of_others,
     for_recurrence,
     for_running_best,
+    for_running_extreme,
     rows_of_scan,
 )
 from .shaping import flattened_if_none
@@ -50,6 +51,7 @@ __all__ = [
 ]  # fmt: skip
 
 _SCANS = [Case((5,), axis=-1), Case((2, 3, 4), axis=-2)]
+_BESTS = [Case((5,), axis=-1, largest=True), Case((2, 3, 4), axis=-2, largest=False)]
 
 
 class Chosen(NamedTuple):
@@ -272,15 +274,36 @@ _running_best = custom(
     batch="leading",
     cuda=lambda x, axis, largest: _running_best_kernel(x, axis, largest, on_gpu.scanned),
     reference=_running_best_kernel,
-    cases=[Case((5,), axis=-1, largest=True), Case((2, 3, 4), axis=-2, largest=False)],
+    cases=_BESTS,
     doc="Where along `axis` the largest or smallest element so far was last seen.",
 )
 
 
-def _running_extreme(name: str, x: Any, axis: int | None, largest: bool) -> Chosen:
+@np.errstate(all="ignore")
+def _running_extreme_kernel(
+    x: Any, axis: int, largest: bool, scan: Any = np.ufunc.accumulate
+) -> Any:
+    return scan(np.maximum if largest else np.minimum, x, axis)
+
+
+_running_extreme = custom(
+    "running_extreme",
+    Routine(_running_extreme_kernel, choose=for_running_extreme, independent=rows_of_scan),
+    lambda x, axis, largest: spec_along(x, axis),
+    jvp=[
+        lambda t, x, out, **attrs: rt.take_along_axis(t, _running_best(x, **attrs), attrs["axis"])
+    ],
+    batch="leading",
+    cuda=lambda x, axis, largest: _running_extreme_kernel(x, axis, largest, on_gpu.scanned),
+    reference=_running_extreme_kernel,
+    cases=_BESTS,
+    doc="The largest or smallest element so far along `axis`.",
+)
+
+
+def _best_so_far(name: str, x: Any, axis: int | None, largest: bool) -> Chosen:
     x, axis = flattened_if_none(name, x, axis)
-    indices = _running_best(x, axis=axis, largest=largest)
-    return Chosen(rt.take_along_axis(x, indices, axis), indices)
+    return Chosen(*[op(x, axis=axis, largest=largest) for op in (_running_extreme, _running_best)])
 
 
 def _running_reference(ufunc: np.ufunc, find: Any) -> Any:
@@ -297,14 +320,14 @@ def _running_reference(ufunc: np.ufunc, find: Any) -> Any:
 @public_composite("x", reference=_running_reference(np.maximum, np.argmax), cases=_SCANS)
 def cummax(x: Any, /, axis: int | None = None) -> Chosen:
     """The largest element so far along `axis`, and its index. Of a tie, the latest is chosen."""
-    return _running_extreme("cummax", x, axis, largest=True)
+    return _best_so_far("cummax", x, axis, largest=True)
 
 
 @replayed
 @public_composite("x", reference=_running_reference(np.minimum, np.argmin), cases=_SCANS)
 def cummin(x: Any, /, axis: int | None = None) -> Chosen:
     """The smallest element so far along `axis`, and its index. Of a tie, the latest is chosen."""
-    return _running_extreme("cummin", x, axis, largest=False)
+    return _best_so_far("cummin", x, axis, largest=False)
 
 
 @replayed

@@ -62,7 +62,7 @@ _argmax, _argmin = _place_of_extreme("argmax"), _place_of_extreme("argmin")
 def _find(op: Op, x: Any, axis: int | None, keepdims: bool) -> Tensor:
     x = as_tensor(x)
     lines, along = flattened_if_none(op.name, x, axis)
-    result = op(lines, axis=along)
+    result = op(rt.moveaxis(lines, along, -1), axis=-1)
     if not keepdims:
         return result
     return result.reshape((1,) * x.ndim) if axis is None else rt.expand_dims(result, along)

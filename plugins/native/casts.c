@@ -32,7 +32,7 @@ typedef struct { double real, imag; } complex128;
 #define MAKE_BFLOAT16(T, real, imag) rt_narrow_bfloat16(AS_FLOAT(real))
 #define MAKE_COMPLEX(T, real, imag) (T){real, imag}
 
-/* Each dtype's type, letter and kind, and how much it is used: common pairs get wide vectors. */
+/* Each dtype's type, letter and kind, and whether it is common: such pairs get wide vectors. */
 #define DTYPES(each, ...)                                                                     \
     each(rt_bool, "?", BOOL, 1, __VA_ARGS__)                                                  \
     each(int8_t, "b", INTEGER, 0, __VA_ARGS__) each(uint8_t, "B", INTEGER, 0, __VA_ARGS__)    \
@@ -40,17 +40,17 @@ typedef struct { double real, imag; } complex128;
     each(int32_t, "i", INTEGER, 1, __VA_ARGS__) each(uint32_t, "I", INTEGER, 0, __VA_ARGS__)  \
     each(int64_t, "l", INTEGER, 1, __VA_ARGS__) each(uint64_t, "L", INTEGER, 0, __VA_ARGS__)  \
     each(float16, "e", FLOAT16, 1, __VA_ARGS__) each(bfloat16, "E", BFLOAT16, 1, __VA_ARGS__) \
-    each(float, "f", FLOAT, 2, __VA_ARGS__) each(double, "d", FLOAT, 2, __VA_ARGS__)          \
+    each(float, "f", FLOAT, 1, __VA_ARGS__) each(double, "d", FLOAT, 1, __VA_ARGS__)          \
     each(complex64, "F", COMPLEX, 1, __VA_ARGS__) each(complex128, "D", COMPLEX, 1, __VA_ARGS__)
 
 /* A macro cannot expand inside itself, so the inner list is put off until PAIRS scans again. */
 #define NOTHING()
 #define LATER_DTYPES() DTYPES
 #define RESCAN(...) __VA_ARGS__
-#define TO_ALL(T, letter, kind, usage, each) LATER_DTYPES NOTHING()()(each, T, letter, kind, usage)
+#define TO_ALL(T, letter, kind, common, each) LATER_DTYPES NOTHING()()(each, T, letter, kind, common)
 #define PAIRS(each) RESCAN(DTYPES(TO_ALL, each))
 
-#define DEFINE(To, to, to_kind, to_usage, From, from, from_kind, from_usage)                   \
+#define DEFINE(To, to, to_kind, to_common, From, from, from_kind, from_common)                 \
     RT_INLINE To convert_##From##_##To(From x) {                                               \
         const __auto_type real = REAL_OF_##from_kind(x);                                       \
         __attribute__((unused)) const __auto_type imag = IMAG_OF(x);                           \
@@ -77,9 +77,9 @@ typedef struct { double real, imag; } complex128;
     }                                                                                          \
     RT_VARIANTS(cast_##From##_##To)
 
-#define ENTRY(To, to, to_kind, to_usage, From, from, from_kind, from_usage) \
+#define ENTRY(To, to, to_kind, to_common, From, from, from_kind, from_common) \
     {sizeof(rt_kernel), from "->" to,                                       \
-     RT_LOOPS(cast_##From##_##To, from_usage + to_usage > 2 ? RT_AVX512 : RT_BASELINE), NULL},
+     RT_LOOPS(cast_##From##_##To, from_common && to_common ? RT_AVX512 : RT_BASELINE), NULL},
 
 PAIRS(DEFINE)
 static const rt_kernel kernels[] = {PAIRS(ENTRY)};

@@ -15,6 +15,5 @@ cdef inline Word key_of(Word bits, bint floating, Word flip) noexcept nogil:
     cdef Word largest = <Word>(INT32_MAX if Word is int32_t else INT64_MAX)
     cdef Word infinity = <Word>(0x7F800000 if Word is int32_t else 0x7FF0000000000000LL)
     cdef Word magnitude = bits & largest, sign = (bits ^ flip) >> (8 * sizeof(Word) - 1)
-    if not floating:
-        return bits ^ flip
-    return largest if magnitude > infinity else (magnitude ^ sign) - sign
+    cdef Word key = largest if magnitude > infinity else (magnitude ^ sign) - sign
+    return (key & -<Word>floating) | ((bits ^ flip) & (<Word>floating - 1))

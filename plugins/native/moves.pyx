@@ -112,41 +112,34 @@ cdef int gather(char** data, const int64_t* sizes, int64_t part, int64_t parts) 
 
 # The rows from `first` to `last` of one table, and all that is sent to that table.
 cdef struct Share:
-    char* table  # the row `first`
     const int64_t* index
     const char* rows
     int64_t first, last
 
 
-cdef inline void combine(
-    Total* target, const Number* source, Lookup* n, Mode mode, int64_t inner
-) noexcept nogil:
-    """One row into another. To `SET`, `Total` is char, and `inner` the bytes of an item."""
+cdef inline void combine(Total* target, const Number* source, Lookup* n) noexcept nogil:
+    """One row into another. To `SET`, `Total` is char."""
     cdef int64_t j
     cdef Total old, new
-    if Total is char:
-        for j in range(n.inner):
-            memcpy(target + j * inner, <char*>source + j * n.per_item, inner)
-    else:
-        for j in range(inner):
+    for j in range(n.inner):
+        if Total is char:
+            memcpy(target + j * n.width, <char*>source + j * n.per_item, n.width)
+        elif n.mode == ADD:
+            target[j] += <Total>source[j]
+        else:
             old, new = target[j], <Total>source[j]
-            if mode == ADD:
-                target[j] = old + new
-            else:
-                old = (new if new > old else old) if mode == MAX else (new if new < old else old)
-                target[j] = new if new != new else old
+            old = (new if new > old else old) if n.mode == MAX else (new if new < old else old)
+            target[j] = new if new != new else old
 
 
-cdef inline void combine_rows(
-    Total* table, const Number* rows, Share own, Lookup n, Mode mode, int64_t inner
-) noexcept nogil:
+cdef inline void combine_rows(Total* table, const Number* tag, Share own, Lookup* n) noexcept nogil:
+    """`table` starts at the row `own.first`."""
     cdef int64_t targets[BATCH + AHEAD]
     cdef int64_t turns[BATCH]
-    cdef int64_t i, row, found, start = 0, pitch = inner * (n.inner if Total is char else 1)
+    cdef int64_t i, row, found, start = 0, pitch = n.inner * (n.width if Total is char else 1)
     if own.last - own.first == n.size:
         for i in range(n.count):
-            row = wrapped(own.index[i], n.size)
-            combine(table + row * pitch, <Number*>(own.rows + i * n.per_row), &n, mode, inner)
+            combine(table + wrapped(own.index[i], n.size) * pitch, <Number*>(own.rows + i * n.per_row), n)
         return
     while start < n.count:
         found = 0
@@ -157,20 +150,11 @@ cdef inline void combine_rows(
         memset(&targets[found], 0, AHEAD * sizeof(int64_t))
         for i in range(found):
             prefetch(table + targets[i + AHEAD])
-            combine(table + targets[i], <Number*>(own.rows + turns[i]), &n, mode, inner)
+            combine(table + targets[i], <Number*>(own.rows + turns[i]), n)
         start += BATCH
 
 
-cdef inline void add_rows(Total* table, const Number* rows, Share own, Lookup n) noexcept nogil:
-    if n.inner == 1:
-        combine_rows(table, rows, own, n, ADD, 1)
-    elif n.inner == 3:
-        combine_rows(table, rows, own, n, ADD, 3)
-    else:
-        combine_rows(table, rows, own, n, ADD, n.inner)
-
-
-cdef inline bint has_long_sums(const int64_t* index, Lookup n) noexcept nogil:
+cdef inline bint has_long_sums(const int64_t* index, Lookup* n) noexcept nogil:
     cdef uint8_t samples[BUCKETS]
     cdef int64_t i, bucket
     if n.count >= MANY_TERMS * n.size or n.count < MANY_SAMPLES * SAMPLING_STEP:
@@ -184,41 +168,70 @@ cdef inline bint has_long_sums(const int64_t* index, Lookup n) noexcept nogil:
     return False
 
 
-cdef inline bint add_widely(float* table, Share own, Lookup n) noexcept nogil:
+cdef inline bint add_widely(float* table, Share own, Lookup* n) noexcept nogil:
     cdef int64_t i, count = (own.last - own.first) * n.inner
     cdef double* totals = <double*>malloc(count * sizeof(double))
     if totals == NULL:
         return False
     for i in range(count):
         totals[i] = table[i]
-    add_rows(totals, <float*>own.rows, own, n)
+    combine_rows(totals, table, own, n)
     for i in range(count):
         table[i] = <float>totals[i]
     free(totals)
     return True
 
 
-cdef inline void reduce_rows(Number* table, Share own, Lookup n) noexcept nogil:
-    if n.mode == ADD:
-        if Number is float:
-            if has_long_sums(own.index, n) and add_widely(table, own, n):
-                return
-        add_rows(table, <Number*>own.rows, own, n)
+cdef inline void scatter_rows(
+    Number* tag, char** data, Lookup n, int64_t first, int64_t last, Mode mode, int64_t inner, int64_t width
+) noexcept nogil:
+    """To the rows from `first` to `last`, counted through all tables."""
+    cdef int64_t outer = first // n.size % n.outer, batch = first // n.size // n.outer
+    cdef Share own = Share(NULL, NULL, first % n.size, 0)
+    cdef char* table
+    n.mode, n.inner, n.width = mode, inner, width
+    while first < last:
+        own.last, table = min(n.size, own.first + last - first), data[0] + first * inner * width
+        own.index = <int64_t*>data[1] + batch * n.count
+        own.rows = data[2] + batch * n.per_batch + outer * n.per_outer
+        if mode == SET:
+            combine_rows(table, tag, own, &n)
+        elif not (Number is float and mode == ADD and has_long_sums(own.index, &n)
+                  and add_widely(<float*>table, own, &n)):
+            combine_rows(<Number*>table, tag, own, &n)
+        first, own.first, outer = first + own.last - own.first, 0, outer + 1
+        if outer == n.outer:
+            batch, outer = batch + 1, 0
+
+
+cdef inline void reduce_rows(Number* tag, char** data, Lookup n, int64_t first, int64_t last) noexcept nogil:
+    if n.mode == ADD and n.inner == 1:
+        scatter_rows(tag, data, n, first, last, ADD, 1, sizeof(Number))
+    elif n.mode == ADD and n.inner == 3:
+        scatter_rows(tag, data, n, first, last, ADD, 3, sizeof(Number))
+    elif n.mode == ADD and n.inner == 4:
+        scatter_rows(tag, data, n, first, last, ADD, 4, sizeof(Number))
+    elif n.mode == ADD:
+        scatter_rows(tag, data, n, first, last, ADD, n.inner, sizeof(Number))
     elif n.inner > 1:
-        combine_rows(table, <Number*>own.rows, own, n, <Mode>n.mode, n.inner)
+        scatter_rows(tag, data, n, first, last, MAX if n.mode == MAX else MIN, n.inner, sizeof(Number))
     elif n.mode == MAX:
-        combine_rows(table, <Number*>own.rows, own, n, MAX, 1)
+        scatter_rows(tag, data, n, first, last, MAX, 1, sizeof(Number))
     else:
-        combine_rows(table, <Number*>own.rows, own, n, MIN, 1)
+        scatter_rows(tag, data, n, first, last, MIN, 1, sizeof(Number))
 
 
-cdef inline void set_rows(Share own, Lookup n) noexcept nogil:
-    if n.width == 4:
-        combine_rows(own.table, <int64_t*>NULL, own, n, SET, 4)
+cdef inline void set_rows(int64_t* tag, char** data, Lookup n, int64_t first, int64_t last) noexcept nogil:
+    if n.width == 4 and n.inner == 1:
+        scatter_rows(tag, data, n, first, last, SET, 1, 4)
+    elif n.width == 8 and n.inner == 1:
+        scatter_rows(tag, data, n, first, last, SET, 1, 8)
+    elif n.width == 4:
+        scatter_rows(tag, data, n, first, last, SET, n.inner, 4)
     elif n.width == 8:
-        combine_rows(own.table, <int64_t*>NULL, own, n, SET, 8)
+        scatter_rows(tag, data, n, first, last, SET, n.inner, 8)
     else:
-        combine_rows(own.table, <int64_t*>NULL, own, n, SET, n.width)
+        scatter_rows(tag, data, n, first, last, SET, n.inner, n.width)
 
 
 cdef int scatter "scatter"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
@@ -227,32 +240,22 @@ cdef int scatter "scatter"(char** data, const int64_t* sizes, int64_t part, int6
     Nothing is written unless all indices are in range.
     """
     cdef Lookup n = (<Lookup*>sizes)[0]
-    cdef int64_t i, total = n.batch * n.outer * n.size
+    cdef int64_t i, total = n.batch * n.outer * n.size, outside = 0
     cdef int64_t first = total * part // parts, last = total * (part + 1) // parts
     cdef const int64_t* index = <int64_t*>data[1]
-    cdef uint64_t outside = 0
-    cdef Share own
     for i in range(n.batch * n.count):
         # The sign bit is set by an index beyond either end.
-        outside |= <uint64_t>((index[i] + n.size) | (n.size - 1 - index[i]))
-    if outside >> 63:
+        outside |= (index[i] + n.size) | (n.size - 1 - index[i])
+    if outside < 0:
         return FAILED
-    cdef int64_t outer = first // n.size % n.outer, batch = first // n.size // n.outer
-    own.first = first % n.size
-    while first < last:
-        own.last, own.table = min(n.size, own.first + last - first), data[0] + first * n.inner * n.width
-        own.index, own.rows = index + batch * n.count, data[2] + batch * n.per_batch + outer * n.per_outer
-        if n.mode == SET:
-            set_rows(own, n)
-        elif n.kind == c"f":
-            reduce_rows(<float*>own.table, own, n)
-        elif n.kind == c"d":
-            reduce_rows(<double*>own.table, own, n)
-        else:
-            reduce_rows(<int64_t*>own.table, own, n)
-        first, own.first, outer = first + own.last - own.first, 0, outer + 1
-        if outer == n.outer:
-            batch, outer = batch + 1, 0
+    if n.mode == SET:
+        set_rows(NULL, data, n, first, last)
+    elif n.kind == c"f":
+        reduce_rows(<float*>NULL, data, n, first, last)
+    elif n.kind == c"d":
+        reduce_rows(<double*>NULL, data, n, first, last)
+    else:
+        reduce_rows(<int64_t*>NULL, data, n, first, last)
     return 0
 
 

@@ -24,7 +24,7 @@ cdef enum:
     BATCH = 256
 
 cdef enum Kind:
-    SUM, PRODUCT, LAST_PRODUCT, OTHERS, RECURRENCE, LATEST_BEST, FIRST_BEST
+    SUM, PRODUCT, LAST_PRODUCT, OTHERS, RECURRENCE, BEST, LATEST_BEST, FIRST_BEST
 
 ctypedef fused Number:
     float
@@ -47,14 +47,15 @@ cdef inline void walk(
     """`width` lines from `x`, and for a recurrence `y`. For the best, they are the bits of the numbers."""
     cdef double totals[WIDEST]
     cdef Number states[WIDEST]
+    cdef Number keys[WIDEST]
     cdef int64_t leaders[WIDEST]
-    cdef Number value, flip = <Number>n.flip
+    cdef Number key, value, flip = <Number>n.flip
     cdef int64_t i, j, at, leads, size = n.size, inner = n.inner
     cdef int64_t x_step = n.steps[0], x_gap = 1 if neighbours else n.blocks[0]
     cdef int64_t y_step = n.steps[1], y_gap = 1 if neighbours else n.blocks[1]
     cdef bint floating = n.letter == c"f" or n.letter == c"d"
     for j in range(width):
-        totals[j], states[j], leaders[j] = -0.0, PRODUCT <= kind <= OTHERS, 0
+        totals[j], states[j], keys[j], leaders[j] = -0.0, PRODUCT <= kind <= OTHERS, 0, 0
     for i in range(size):
         for j in range(width):
             value, at = x[i * x_step + j * x_gap], i * inner + j if neighbours else i + j * size
@@ -70,10 +71,14 @@ cdef inline void walk(
                     states[j] *= value
             elif kind == SUM:
                 states[j] += value
+            elif kind == BEST:
+                key = key_of(value, floating, flip)
+                states[j] = value if (key >= keys[j]) | (i == 0) else states[j]
+                keys[j] = max(key, keys[j]) if i else key
             else:
-                value = key_of(value, floating, flip)
-                leads = (value >= states[j] if kind == LATEST_BEST else value > states[j]) | (i == 0)
-                states[j], leaders[j] = value if leads else states[j], i if leads else leaders[j]
+                key = key_of(value, floating, flip)
+                leads = -<int64_t>(key >= keys[j] if kind == LATEST_BEST else key > keys[j])
+                leaders[j], keys[j] = max(leaders[j], i & leads), max(key, keys[j]) if i else key
             if kind == LATEST_BEST:
                 (<int64_t*>result)[at] = leaders[j]
             elif kind != FIRST_BEST and kind != LAST_PRODUCT and kind != OTHERS:
@@ -91,15 +96,31 @@ cdef inline void walk(
             states[j] *= x[i * x_step + j * x_gap]
 
 
-cdef inline void walk_lines(
+cdef inline int walk_short_lines(
+    Kind kind, const Number* x, const Number* y, char* result, Scan n, int64_t count, int64_t size
+) noexcept nogil:
+    """Contiguous lines of a constant size unroll, and the loop over them vectorises."""
+    cdef int64_t line
+    n.size, n.inner, n.steps[0], n.steps[1] = size, 1, 1, 1
+    for line in range(count):
+        walk(kind, x + line * size, y + line * size, result + line * line_bytes(kind, x, size), &n, 1, True)
+    return 0
+
+
+cdef inline int64_t line_bytes(Kind kind, const Number* x, int64_t size) noexcept nogil:
+    """Of the result for one line."""
+    cdef int64_t itemsize = 8 if kind == LATEST_BEST or kind == FIRST_BEST else sizeof(Number)
+    return itemsize * (1 if kind == FIRST_BEST or kind == LAST_PRODUCT else size)
+
+
+cdef inline int walk_lines(
     Kind kind, const Number* x, char** data, Scan n, int64_t part, int64_t parts
 ) noexcept nogil:
     cdef const Number* y = <Number*>data[kind == RECURRENCE]
-    cdef int64_t itemsize = 8 if kind == LATEST_BEST or kind == FIRST_BEST else sizeof(Number)
-    cdef int64_t length = 1 if kind == FIRST_BEST or kind == LAST_PRODUCT else n.size
     cdef int64_t strips = max((n.inner + WIDEST - 1) // WIDEST, min(n.inner // 64, parts // n.outer))
     cdef int64_t strip = n.outer * strips * part // parts, last = n.outer * strips * (part + 1) // parts
     cdef int64_t block, start = 0, width = n.inner
+    cdef bint packed = n.inner == n.steps[0] == n.steps[1] == 1 and n.blocks[0] == n.blocks[1] == n.size
     cdef const Number* xs
     cdef const Number* ys
     cdef char* result
@@ -109,7 +130,14 @@ cdef inline void walk_lines(
             block, start = strip // strips, strip % strips * n.inner // strips
             width = (strip % strips + 1) * n.inner // strips - start
         xs, ys = x + block * n.blocks[0] + start, y + block * n.blocks[1] + start
-        result = data[1 + (kind == RECURRENCE)] + (block * length * n.inner + start) * itemsize
+        result = data[1 + (kind == RECURRENCE)] + block * n.inner * line_bytes(kind, x, n.size)
+        result += start * line_bytes(kind, x, 1)
+        if packed and n.size == 2:
+            return walk_short_lines(kind, xs, ys, result, n, last - strip, 2)
+        if packed and n.size == 3:
+            return walk_short_lines(kind, xs, ys, result, n, last - strip, 3)
+        if packed and n.size == 4:
+            return walk_short_lines(kind, xs, ys, result, n, last - strip, 4)
         strip += 1
         if n.inner == 1 and strip + TOGETHER - 1 <= last:
             walk(kind, xs, ys, result, &n, TOGETHER, False)
@@ -125,6 +153,7 @@ cdef inline void walk_lines(
             walk(kind, xs, ys, result, &n, 4, True)
         else:
             walk(kind, xs, ys, result, &n, width, True)
+    return 0
 
 
 cdef inline void scan_numbers(
@@ -133,7 +162,9 @@ cdef inline void scan_numbers(
     if n.kind == SUM:
         walk_lines(SUM, x, data, n, part, parts)
     elif Number is int32_t or Number is int64_t:
-        if n.kind == LATEST_BEST:
+        if n.kind == BEST:
+            walk_lines(BEST, x, data, n, part, parts)
+        elif n.kind == LATEST_BEST:
             walk_lines(LATEST_BEST, x, data, n, part, parts)
         else:
             walk_lines(FIRST_BEST, x, data, n, part, parts)
@@ -149,9 +180,9 @@ cdef inline void scan_numbers(
 
 cdef int scan "scan"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
     cdef Scan n = (<Scan*>sizes)[0]
-    if n.letter == c"f" and n.kind < LATEST_BEST:
+    if n.letter == c"f" and n.kind < BEST:
         scan_numbers(<float*>data[0], data, n, part, parts)
-    elif n.letter == c"d" and n.kind < LATEST_BEST:
+    elif n.letter == c"d" and n.kind < BEST:
         scan_numbers(<double*>data[0], data, n, part, parts)
     elif n.letter == c"f" or n.letter == c"i":
         scan_numbers(<int32_t*>data[0], data, n, part, parts)
@@ -198,6 +229,6 @@ cdef int running_log_sum "running_log_sum"(
 
 KINDS = {
     "sum": SUM, "product": PRODUCT, "last_product": LAST_PRODUCT, "others": OTHERS,
-    "recurrence": RECURRENCE, "latest_best": LATEST_BEST, "first_best": FIRST_BEST,
+    "recurrence": RECURRENCE, "best": BEST, "latest_best": LATEST_BEST, "first_best": FIRST_BEST,
 }
 ROUTINES = {"scan": widest(scan_variants), "running_log_sum": widest(running_log_sum_variants)}
