@@ -17,7 +17,7 @@ ROUTINES = moves.ROUTINES | ordering.ROUTINES | scans.ROUTINES
 MODES = ("set", "add", "max", "min")
 SORTERS = [ordering.numpy_function(np.dtype(name), "sort") for name in ("int32", "int64")]
 CACHED_BYTES, LINE_BYTES = 1 << 19, 64
-SHORTEST_VECTORISED = 32
+SHORTEST_VECTORISED, SHORTEST_SHARED = 32, 1 << 14
 # Work for each element, where a copy takes 1.
 STEP, ROW, SORTING = 3, 4, 16
 
@@ -137,7 +137,8 @@ def _scan(kind: str, letters: str, axes: Sequence[int], *operands: Any, flip: bo
     (outer, size, inner), parts = _sizes(x, groups), 1 + (x.dtype.kind == "c")
     steps = [strides[i] * parts for i in (0, 1) for strides in (found[0], found[-1])]
     sizes = (scans.KINDS[kind], ord(x.dtype.char.lower()), -flip, outer, size, inner * parts)
-    return Choice(ROUTINES["scan"], (*sizes, *steps), STEP * x.size, strided, order)
+    work = STEP * x.size * (3 if "best" in kind and inner == 1 else 1)
+    return Choice(ROUTINES["scan"], (*sizes, *steps), work, strided, order)
 
 
 def _without(choice: Choice | None, axes: Sequence[int], ndim: int) -> Choice | None:
@@ -197,23 +198,26 @@ def for_running_log_sum(x: Any, axis: int) -> Choice | None:
     return Choice(ROUTINES["running_log_sum"], sizes, SORTING * x.size) if axis == -1 else None
 
 
-def _sort(x: Any, axis: int, count: int, places: bool, descending: bool) -> Choice | None:
+def _sort(
+    x: Any, axis: int, count: int, places: bool, descending: bool, ranks: Any = ()
+) -> Choice | None:
     size = x.shape[axis]
-    if axis != -1 or x.dtype.char not in "fdil" or size > 2**31 or not all(SORTERS):
+    suits = (
+        axis == -1
+        and x.dtype.char in "fdil"
+        and size < 2**31
+        and len(ranks) <= ordering.LONGEST_RANKS
+    )
+    if not (suits and all(SORTERS)):
         return None
     lines = x.size // size
-    sizes = (
-        *SORTERS,
-        x.dtype.itemsize,
-        x.dtype.kind == "f",
-        lines,
-        size,
-        count,
-        places,
-        descending,
+    sizes = (x.dtype.itemsize, x.dtype.kind == "f", lines, size, count, places, descending)
+    work = 2 * ROW * x.size + SORTING * lines * count
+    if lines == 1 and size < SHORTEST_SHARED:
+        work = min(work, SHORTEST_SHARED * 2)
+    return Choice(
+        ROUTINES["sort"], (*SORTERS, *sizes, len(ranks), *ranks), work, rereads=lines == 1
     )
-    work = x.size + SORTING * lines * min(size, count + SHORTEST_VECTORISED)
-    return Choice(ROUTINES["sort"], sizes, work, rereads=lines == 1)
 
 
 def for_sort(x: Spec, axis: int) -> Choice | None:
@@ -226,6 +230,10 @@ def for_argsort(x: Spec, axis: int, descending: bool, stable: bool) -> Choice | 
 
 def for_first_places(x: Spec, count: int, descending: bool) -> Choice | None:
     return _sort(x, -1, count, True, descending)
+
+
+def for_order_statistics(x: Spec, ranks: tuple[int, ...]) -> Choice | None:
+    return _sort(x, -1, len(ranks), False, False, ranks)
 
 
 def for_searchsorted(lines: Any, values: Any, side: str) -> Choice | None:

@@ -14,6 +14,7 @@ from runtime.plugin import (
     Spec,
     Tensor,
     as_tensor,
+    composite,
     custom,
     hookimpl,
     ops_in,
@@ -26,7 +27,7 @@ from runtime.plugin import (
 from . import on_gpu
 from .axes import as_size, from_end, spec_along
 from .reductions import reduced_spec
-from .routines import for_argsort, for_first_places, for_sort, rows_of_scan
+from .routines import for_argsort, for_first_places, for_order_statistics, for_sort, rows_of_scan
 from .scans import Chosen
 from .shaping import flattened_if_none
 from .slicing import along, reversed_along
@@ -116,12 +117,12 @@ def _ranked_spec(x: Spec, ranks: tuple[Any, ...]) -> Spec:
 
 
 def _ranked_jvp(t: Tensor, x: Tensor, out: Tensor, ranks: tuple[Any, ...]) -> Tensor:
-    return rt.take_along_axis(t, _argpartition(x, axis=-1, rank=ranks)[..., list(ranks)])
+    return rt.take_along_axis(t, argsort(x)[..., list(ranks)])
 
 
 order_statistics = custom(
     "order_statistics",
-    _ranked_kernel,
+    Routine(_ranked_kernel, choose=for_order_statistics, independent=rows_of_scan),
     _ranked_spec,
     jvp=[_ranked_jvp],
     batch="leading",
@@ -132,18 +133,11 @@ order_statistics = custom(
 )
 
 
-def _select_kernel(x: Any, axis: int, rank: int | tuple[int, ...]) -> Any:
-    return x.argpartition(rank, axis) if x.shape[axis] else np.zeros_like(x, np.int64)
-
-
-_argpartition = custom(
+_argpartition = composite(
     "argpartition",
-    _select_kernel,
-    lambda x, axis, rank: spec_along(x, axis, rt.int64),
-    differentiable=False,
-    batch="leading",
-    cuda=lambda x, axis, rank: on_gpu.sortable(x).argsort(axis),
-    cases=[Case((2,), axis=-1, rank=0), Case((2, 3, 4), axis=-2, rank=1)],
+    lambda x, axis, rank: argsort(x, axis),
+    reference=lambda x, axis, rank: x.argsort(axis, "stable"),
+    cases=[Case((2, 3, 4), axis=-2, rank=1)],
     doc="Indices that put the element of each `rank` in its place, between smaller and larger.",
 )
 

@@ -20,6 +20,7 @@ from runtime_plugins.exponential import *
 from runtime_plugins.gathering import *
 from runtime_plugins.hyperbolic import *
 from runtime_plugins.indexing import *
+from runtime_plugins.interpolation import *
 from runtime_plugins.joining import *
 from runtime_plugins.logic import *
 from runtime_plugins.piecewise import *

@@ -126,6 +126,19 @@ def test_any_cut_or_changed_byte_is_noticed_or_harmless(path):
             assert path.name in str(error)
 
 
+@pytest.mark.parametrize("size", [2 << 20, (5 << 20) + 3])
+def test_a_large_tensor_has_the_checksum_of_zlib(path, size):
+    data = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    assert np.array_equal(round_trip(path, data), data)
+    with safetensors.safe_open(path, "numpy") as file:
+        assert json.loads(file.metadata()["runtime.tree"])["crc32"] == zlib.crc32(data)
+    damaged = bytearray(path.read_bytes())
+    damaged[size // 2] ^= 1
+    path.write_bytes(damaged)
+    with pytest.raises(ValueError, match="damaged"):
+        rt.load(path)
+
+
 def test_a_failed_write_leaves_the_old_file(path):
     rt.save(path, [1])
     with pytest.raises(TypeError, match=r"object at \['a', 1\]"):

@@ -18,9 +18,8 @@ ctypedef int (*sorter)(void* values, cnp.npy_intp count, void* array) noexcept n
 ctypedef int (*finder)(void* values, cnp.npy_intp count, cnp.npy_intp* place, void* array) noexcept nogil
 
 cdef extern from * nogil:
-    """VARIANTS(sort) VARIANTS(search)"""
+    """VARIANTS(sort)"""
     void* sort_variants[3]
-    void* search_variants[3]
     int leading_zeros "__builtin_clzll"(uint64_t)
 
 cdef extern from "numpy/arrayobject.h":
@@ -38,6 +37,9 @@ cdef enum:
     BATCH = 16
     NETWORK = 256  # the most that NumPy sorts in registers
     MOST_BITS = 11
+    MOST_RANKS = 32
+    FEW = 6
+    TOGETHER = 8
 
 ctypedef fused Number:
     float
@@ -45,11 +47,12 @@ ctypedef fused Number:
     int32_t
     int64_t
 
-# The input is (lines, size), and the result (lines, count): the sorted values, or the first of their
-# `places`. `sorters` are NumPy's sorts for int32 and int64.
+# The input is (lines, size), and the result (lines, count): sorted values, or the first of their
+# `places`. Values may be chosen by `ranks`. `sorters` are NumPy's sorts for int32 and int64.
 cdef struct Lines:
     int64_t sorters[2]
-    int64_t itemsize, floating, lines, size, count, places, descending
+    int64_t itemsize, floating, lines, size, count, places, descending, ranked
+    int64_t ranks[MOST_RANKS]
 
 cdef struct Run:
     int64_t start, count
@@ -83,24 +86,33 @@ cdef inline void by_ranks(const Word* x, char* result, Lines* n, int64_t size) n
         if n.places:
             (<int64_t*>result)[i] = places[i]
         else:
-            (<Word*>result)[i] = x[places[i]]
+            (<Word*>result)[i] = x[places[n.ranks[i] if n.ranked else i]]
 
 
 cdef inline int bit_length(uint64_t value) noexcept nogil:
     return 64 - leading_zeros(value | 1)
 
 
-cdef inline int64_t distribute(Word* words, Run run, Word* spare, Run* pending, sorter finish) noexcept nogil:
+cdef inline bint is_wanted(Run run, Lines* n) noexcept nogil:
+    cdef int64_t i
+    cdef bint wanted = not n.ranked
+    for i in range(n.ranked):
+        wanted |= <uint64_t>(n.ranks[i] - run.start) < <uint64_t>run.count
+    return wanted and run.count > 1
+
+
+cdef inline int64_t distribute(Word* words, Run run, Word* spare, Run* pending, Lines* n) noexcept nogil:
     """Groups a run by the leading bits that differ. Small groups are sorted, and the others `pending`."""
     cdef int64_t ends[1 << MOST_BITS]
     cdef int64_t i, bucket, total = 0, done = 0, found = 0
     cdef Word low = words[run.start], high = low
+    cdef Run group
     words += run.start
     for i in range(run.count):
         spare[i], low, high = words[i], min(low, words[i]), max(high, words[i])
     if low == high:
         return 0
-    cdef int shift = max(0, bit_length(<uint64_t>high - low) - min(bit_length(run.count) - 3, MOST_BITS))
+    cdef int shift = max(0, bit_length(<uint64_t>high - low) - min(bit_length(run.count) - 4, MOST_BITS))
     cdef int64_t buckets = ((<uint64_t>high - low) >> shift) + 1
     memset(ends, 0, buckets * sizeof(int64_t))
     for i in range(run.count):
@@ -115,27 +127,27 @@ cdef inline int64_t distribute(Word* words, Run run, Word* spare, Run* pending, 
         # Neighbours are sorted together while they fit, since a call costs more than a few words do.
         if bucket + 1 < buckets and ends[bucket + 1] - done <= NETWORK // 2:
             continue
-        if ends[bucket] - done > NETWORK:
-            pending[found] = Run(run.start + done, ends[bucket] - done)
+        group = Run(run.start + done, ends[bucket] - done)
+        if is_wanted(group, n) and group.count > NETWORK:
+            pending[found] = group
             found += 1
-        elif ends[bucket] - done > 1:
-            finish(words + done, ends[bucket] - done, NULL)
+        elif is_wanted(group, n):
+            (<sorter>n.sorters[Word is int64_t])(words + done, group.count, NULL)
         done = ends[bucket]
     return found
 
 
 cdef inline void sort_words(Word* words, int64_t count, Lines* n) noexcept nogil:
-    cdef sorter finish = <sorter>n.sorters[Word is int64_t]
     cdef int64_t waiting = 1, most = count // NETWORK
     cdef Run* pending = <Run*>malloc(most * sizeof(Run) + count * sizeof(Word)) if count > NETWORK else NULL
     if pending == NULL:
         if count > 1:
-            finish(words, count, NULL)
+            (<sorter>n.sorters[Word is int64_t])(words, count, NULL)
         return
     pending[0] = Run(0, count)
     while waiting:
         waiting -= 1
-        waiting += distribute(words, pending[waiting], <Word*>(pending + most), pending + waiting, finish)
+        waiting += distribute(words, pending[waiting], <Word*>(pending + most), pending + waiting, n)
     free(pending)
 
 
@@ -184,47 +196,83 @@ cdef inline void sort_places(
         words[i] &= positions
 
 
+cdef inline void pick_places(
+    const Word* x, int64_t* words, int64_t count, Lines* n, bint leading
+) noexcept nogil:
+    """As `sort_places`, for the first few of at most `NETWORK`, by two passes in vectors for each."""
+    cdef Word keys[NETWORK + BATCH]
+    cdef Word places[NETWORK + BATCH]
+    cdef Word key, place, taken = <Word>(INT32_MAX if Word is int32_t else INT64_MAX)
+    cdef int64_t i, rank, padded = (count + BATCH - 1) // BATCH * BATCH
+    for i in range(BATCH):
+        keys[padded - BATCH + i] = places[padded - BATCH + i] = taken
+    for i in range(count):
+        place = <Word>(i if leading else words[i])
+        keys[i], places[i] = key_at(x, i if leading else place, n), place
+    place = taken
+    for rank in range(n.count):
+        key = taken
+        for i in range(padded):
+            keys[i], places[i] = taken if places[i] == place else keys[i], taken if places[i] == place else places[i]
+            key = min(key, keys[i])
+        place = taken
+        for i in range(padded):
+            place = min(place, places[i] | (taken & -<Word>(keys[i] != key)))
+        words[rank] = place
+
+
+cdef inline void settle(const Word* x, int64_t* words, int64_t count, Lines* n, bint leading) noexcept nogil:
+    if n.count <= FEW:
+        pick_places(x, words, count, n, leading)
+    else:
+        sort_places(x, words, count, n, leading)
+
+
 cdef inline void first_places(const Word* x, int64_t* words, int64_t room, Lines* n) noexcept nogil:
-    """Collects what beats the last of the first `count` so far, and sorts whenever `room` runs out."""
-    cdef int64_t i, stop, held = n.count, start = room if room == n.size else room - BATCH
-    cdef Word best, bar
-    sort_places(x, words, start, n, True)
+    """Collects what beats the last of the first `count` so far, and settles whenever `room` runs out."""
+    cdef int64_t i, stop, held = n.count, start = room
+    cdef Word bar, beaten
+    settle(x, words, start, n, True)
     bar = key_at(x, words[n.count - 1], n)
     while start < n.size:
-        stop, best = min(start + BATCH, n.size), bar
-        for i in range(BATCH):
-            best = min(best, key_at(x + stop - BATCH, i, n))
-        for i in range(start, stop if best < bar else start):
+        stop, beaten = min(start + 2 * BATCH, n.size), 0
+        for i in range(2 * BATCH):
+            beaten |= key_at(x + stop - 2 * BATCH, i, n) < bar
+        for i in range(start, stop if beaten else start):
             words[held] = i
             held += key_at(x, i, n) < bar
-        if held > room - BATCH or (stop == n.size and held > n.count):
-            sort_places(x, words, held, n, False)
+        if held > min(room - 2 * BATCH, 2 * n.count + 4) or (stop == n.size and held > n.count):
+            settle(x, words, held, n, False)
             held, bar = n.count, key_at(x, words[n.count - 1], n)
         start = stop
 
 
-cdef inline int sort_lines(const Word* x, char* results, Lines n, int64_t first, int64_t last) noexcept nogil:
-    cdef int64_t i, line, room = min(n.size, 2 * (n.count + BATCH))
+cdef inline int sort_lines(
+    const Word* x, char* results, Lines* n, int64_t first, int64_t last
+) noexcept nogil:
+    cdef int64_t i, line, size = n.size, room = size if n.ranked else min(size, max(2 * n.count, NETWORK))
     cdef int64_t* words = NULL
     cdef char* result
-    if SHORT < n.size != n.count:
+    if size > SHORT and (n.ranked or n.count < size):
         words = <int64_t*>malloc(room * sizeof(int64_t))
         if words == NULL:
             return FAILED
     for line in range(first, last):
         result = results + line * n.count * (8 if n.places else sizeof(Word))
-        if n.size == 3:
-            by_ranks(x + line * 3, result, &n, 3)
-        elif n.size == 4:
-            by_ranks(x + line * 4, result, &n, 4)
-        elif n.size <= SHORT:
-            by_ranks(x + line * n.size, result, &n, n.size)
-        elif not n.places:
-            sort_values(x + line * n.size, <Word*>result, n.size, &n)
-        else:
-            first_places(x + line * n.size, words if words else <int64_t*>result, room, &n)
+        if size == 3:
+            by_ranks(x + line * 3, result, n, 3)
+        elif size == 4:
+            by_ranks(x + line * 4, result, n, 4)
+        elif size <= SHORT:
+            by_ranks(x + line * size, result, n, size)
+        elif n.places:
+            first_places(x + line * size, words if words else <int64_t*>result, room, n)
             for i in range(n.count if words else 0):
                 (<int64_t*>result)[i] = words[i]
+        else:
+            sort_values(x + line * size, <Word*>words if words else <Word*>result, size, n)
+            for i in range(n.ranked):
+                (<Word*>result)[i] = (<Word*>words)[n.ranks[i]]
     free(words)
     return 0
 
@@ -257,9 +305,9 @@ cdef inline int sort_share(const Word* x, char* result, Lines n, int64_t part, i
 
 
 cdef inline int sort_part(const Word* x, char* result, Lines n, int64_t part, int64_t parts) noexcept nogil:
-    if n.lines == 1 < parts and n.count == n.size:
+    if n.lines == 1 < parts and n.count == n.size and not n.ranked:
         return sort_share(x, result, n, part, parts)
-    return sort_lines(x, result, n, n.lines * part // parts, n.lines * (part + 1) // parts)
+    return sort_lines(x, result, &n, n.lines * part // parts, n.lines * (part + 1) // parts)
 
 
 cdef int sort "sort"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
@@ -281,15 +329,18 @@ cdef inline void bisect(
     const Number* line, int64_t size, const Number* values, int64_t* places, int64_t count, bint right
 ) noexcept nogil:
     """Halves the ranges of several values in step, so that no load waits for a branch or for another."""
+    cdef int64_t found[TOGETHER]
     cdef int64_t i, half
     for i in range(count):
-        places[i] = 0
+        found[i] = 0
     while size:
         half, size = (size + 1) // 2, size // 2
         for i in range(count):
-            places[i] += half & -<int64_t>(
-                line[places[i] + half - 1] <= values[i] if right else line[places[i] + half - 1] < values[i]
+            found[i] += half & -<int64_t>(
+                line[found[i] + half - 1] <= values[i] if right else line[found[i] + half - 1] < values[i]
             )
+    for i in range(count):
+        places[i] = found[i]
 
 
 cdef inline void search_lines(
@@ -301,21 +352,26 @@ cdef inline void search_lines(
     cdef const Number* line
     cdef Number infinity
     while first < last:
-        line = lines + first // count * size
-        stop = min(last, first + 4 * BATCH, first - first % count + count)
-        if sizes[4]:
-            bisect(line, size, values + first, places + first, stop - first, True)
-        else:
-            bisect(line, size, values + first, places + first, stop - first, False)
+        line, stop = lines + first // count * size, min(last, first - first % count + count)
+        i = first
+        while i < stop:
+            if i + TOGETHER > stop:
+                bisect(line, size, values + i, places + i, stop - i, sizes[4])
+            elif sizes[4]:
+                bisect(line, size, values + i, places + i, TOGETHER, True)
+            else:
+                bisect(line, size, values + i, places + i, TOGETHER, False)
+            i += TOGETHER
         if Number is float or Number is double:
             for i in range(first, stop):
                 if values[i] != values[i]:  # NaNs are sorted last
                     infinity, places[i] = INFINITY, size
-                    bisect(line, size, &infinity, places + i, not sizes[4], True)
+                    if not sizes[4]:
+                        bisect(line, size, &infinity, places + i, 1, True)
         first = stop
 
 
-cdef int search "search"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+cdef int search(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
     """`sizes` holds the type's letter, the lines' number and length, the values for each, and the side."""
     cdef int64_t first = sizes[1] * sizes[3] * part // parts, last = sizes[1] * sizes[3] * (part + 1) // parts
     if sizes[0] == c"f":
@@ -329,8 +385,9 @@ cdef int search "search"(char** data, const int64_t* sizes, int64_t part, int64_
     return 0
 
 
+LONGEST_RANKS = MOST_RANKS
 ROUTINES = {
     "sort": widest(sort_variants),
-    "search": widest(search_variants),
+    "search": PyCapsule_New(<void*>search, NULL, NULL),
     "find": PyCapsule_New(<void*>find, NULL, NULL),
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import zlib
@@ -13,6 +14,7 @@ import runtime as rt
 
 from ..core.tensor import Tensor
 from . import outline
+from .checksums import checksum
 from .copying import is_parameter, is_transformed
 
 FORMAT = 1
@@ -22,30 +24,31 @@ VERSION, TREE, CHECKSUM = "runtime.format", "runtime.tree", "runtime.crc32"
 def save(path: str | os.PathLike[str], tree: Any) -> None:
     """Write a pytree of tensors, numbers and strings to a safetensors file, all or nothing."""
     import json
-    import tempfile
 
     if not isinstance(path, (str, os.PathLike)):
         raise TypeError(f"save: the path comes first, then the tree; got {type(path).__name__}")
     library, writer = _safetensors(), Writer()
     text = json.dumps(outline.encoded(tree, writer.store))
     metadata = {VERSION: str(FORMAT), TREE: text, CHECKSUM: str(zlib.crc32(text.encode()))}
-    folder, name = os.path.split(path := os.path.realpath(path))
+    folder = os.path.dirname(path := os.path.realpath(path))
     if not os.path.isdir(folder):
         raise FileNotFoundError(f"save: there is no folder {folder}")
     if os.path.exists(path) and not os.path.isfile(path):
         raise FileExistsError(f"save: {path} exists and is not a regular file")
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as scratch:
-        draft = os.path.join(scratch, name)
-        with open(draft, "x"):  # to learn the mode of a new file; the library's is always private
-            mode = os.stat(path if os.path.exists(path) else draft).st_mode
-        try:
-            library.numpy.save_file(writer.arrays, draft, metadata)
-        except library.SafetensorError as error:
-            raise OSError(f"save: cannot write {path}: {error}") from None
+    draft = os.path.join(folder, f".saving-{os.urandom(8).hex()}")
+    with open(draft, "x"):  # to learn the mode of a new file; the library's is always private
+        mode = os.stat(path if os.path.exists(path) else draft).st_mode
+    try:
+        library.numpy.save_file(writer.arrays, draft, metadata)
         with open(draft, "rb") as file:
             os.fsync(file.fileno())
         os.chmod(draft, mode)
         os.replace(draft, path)
+    except library.SafetensorError as error:
+        raise OSError(f"save: cannot write {path}: {error}") from None
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(draft)
 
 
 def load(path: str | os.PathLike[str], *, like: Any = None, device: Any = None) -> Any:
@@ -86,7 +89,7 @@ class Writer:
         name = ".".join(map(str, path)) or "tensor"
         while name in self.arrays or name == "__metadata__":
             name += "'"
-        data = np.asarray(x.detach().to_device("cpu"), order="C")
+        data = np.asarray(rt.ravel(x.detach().to_device("cpu")), order="C").reshape(x.shape)
         # safetensors has no complex128, and older readers no complex64.
         self.arrays[name] = data[..., None].view(data.real.dtype) if x.dtype.kind == "c" else data
         entry = {
@@ -95,7 +98,7 @@ class Writer:
             "dtype": x.dtype.name,
             "shape": x.shape,
             "requires_grad": is_parameter(x),
-            "crc32": _checksum(data),
+            "crc32": checksum(data),
         }
         # A parameter that occurs twice must come back as one, or training would untie it.
         return self.parameters.setdefault(x, entry) if is_parameter(x) else entry
@@ -136,7 +139,7 @@ class Reader:
         if name not in self.fetched:
             data = self.array(name)
             data = data.view(dtype.dtype)[..., 0] if dtype.kind == "c" else data
-            found = (data.dtype.name, list(data.shape), _checksum(data))
+            found = (data.dtype.name, list(data.shape), checksum(data))
             if found != (dtype.name, entry["shape"], entry["crc32"]):
                 raise ValueError(f"the file is damaged: the tensor {name!r} fails its checksum")
             self.fetched[name] = self.tensor(data, requires_grad=entry["requires_grad"])
@@ -149,7 +152,3 @@ def _safetensors() -> Any:
     except ImportError as error:
         raise ImportError("rt.save and rt.load need: pip install safetensors") from error
     return safetensors
-
-
-def _checksum(data: Any) -> int:
-    return zlib.crc32(data.reshape(-1).view(np.uint8))
