@@ -32,6 +32,7 @@ STATEMENTS = {
         polygamma(1, x)
         masked_fill(x, b, 0.0) | where(b, 0.0, x)
         erfcx(x)
+        polyval(w[:4], x)
     """,
     "reductions": """
         sum(x)
@@ -145,6 +146,7 @@ STATEMENTS = {
         topk(x, 2) | top_k(x, 2) | sort(x)[:, :-3:-1]
         kthvalue(x, 2) | partition(x, 1)[:, 1]
         searchsorted(line, v)
+        interp(v, line, w)
         nonzero(mask) | nonzero(mask, as_tuple=True)
         flatnonzero(mask) | nonzero(mask, as_tuple=True)
         unique(i)

@@ -118,60 +118,101 @@ def _scalar(value: Any, dtype: Any, device: Any) -> Tensor:
     return asarray(value, dtype, device=device)
 
 
-def _full(name: str, shape: Any, fill_value: Any, dtype: Any, device: Any) -> Tensor:
+def leaf_if(requires_grad: bool, x: Tensor) -> Tensor:
+    return x.requires_grad_() if requires_grad else x
+
+
+def _full(
+    name: str, shape: Any, fill_value: Any, dtype: Any, device: Any, requires_grad: bool
+) -> Tensor:
     value, shape = _scalar(fill_value, dtype, device), as_shape(name, shape)
     try:
-        return _copy(rt.ops.broadcast_to(value, shape=shape))
+        return leaf_if(requires_grad, _copy(rt.ops.broadcast_to(value, shape=shape)))
     except (ValueError, MemoryError) as error:
         error.args = (re.sub(r"^\w+(?=:)", name, str(error)),)  # it names the op inside
         raise
 
 
 @replayed
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """A tensor of `shape` that holds `fill_value` throughout."""
-    return _full("full", shape, fill_value, dtype, device)
+    return _full("full", shape, fill_value, dtype, device, requires_grad)
 
 
 @replayed
-def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def zeros(
+    shape: Any, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """A tensor of zeros."""
-    return _full("zeros", shape, 0, dtype or rt.float64, device)
+    return _full("zeros", shape, 0, dtype or rt.float64, device, requires_grad)
 
 
 @replayed
-def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def ones(
+    shape: Any, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """A tensor of ones."""
-    return _full("ones", shape, 1, dtype or rt.float64, device)
+    return _full("ones", shape, 1, dtype or rt.float64, device, requires_grad)
 
 
 @replayed
-def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+def full_like(
+    x: Any,
+    /,
+    fill_value: Any,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """`full` with the shape of `x`, and by default its dtype and device."""
     x = as_tensor(x)
-    return full(x.shape, fill_value, dtype or x.dtype, device=device or x.device)
+    return full(
+        x.shape,
+        fill_value,
+        dtype or x.dtype,
+        device=device or x.device,
+        requires_grad=requires_grad,
+    )
 
 
 @replayed
-def zeros_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+def zeros_like(
+    x: Any, /, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """`zeros` with the shape of `x`, and by default its dtype and device."""
-    return full_like(x, 0, dtype, device=device)
+    return full_like(x, 0, dtype, device=device, requires_grad=requires_grad)
 
 
 @replayed
-def ones_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+def ones_like(
+    x: Any, /, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """`ones` with the shape of `x`, and by default its dtype and device."""
-    return full_like(x, 1, dtype, device=device)
+    return full_like(x, 1, dtype, device=device, requires_grad=requires_grad)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
+@replayed
+def empty(
+    shape: Any, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """A tensor to be filled in. It holds zeros, so that a result never depends on old memory."""
-    return zeros(shape, dtype, device=device)
+    return zeros(shape, dtype, device=device, requires_grad=requires_grad)
 
 
-def empty_like(x: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+@replayed
+def empty_like(
+    x: Any, /, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """`empty` with the shape of `x`, and by default its dtype and device."""
-    return zeros_like(x, dtype, device=device)
+    return zeros_like(x, dtype, device=device, requires_grad=requires_grad)
 
 
 def _numpy(x: Tensor, /) -> Any:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import runtime as rt
 from runtime.plugin import (
     Case,
     Op,
     Spec,
     Tensor,
     Transfer,
+    as_tensor,
     checked_device,
     common_device,
     hookimpl,
@@ -47,6 +49,13 @@ def together(tensors: Sequence[Tensor]) -> list[Tensor]:
     """The tensors on their common device. A 0-d one must go there before it gains axes."""
     device = common_device(tensors)
     return [x.to_device(device) for x in tensors]
+
+
+def as_operands(*values: Any) -> list[Tensor]:
+    """`together`, for any values. A Python number takes the dtype that arithmetic would give."""
+    given = [x if type(x) in (int, float, complex) else as_tensor(x) for x in values]
+    dtype = rt.result_type(*given)
+    return together([x if isinstance(x, Tensor) else rt.asarray(x, dtype) for x in given])
 
 
 tensor_method("to_device", _to_device)

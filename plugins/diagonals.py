@@ -26,7 +26,7 @@ from runtime.plugin import (
 )
 
 from .axes import Ints, all_from_end, as_shape, as_size
-from .creation import filled
+from .creation import filled, leaf_if
 from .ranges import positions
 from .slicing import along, set_slice
 
@@ -112,18 +112,28 @@ def diag(x: Any, /, k: Any = 0) -> Tensor:
 
 @replayed
 def eye(
-    n_rows: Any, n_cols: Any = None, /, k: Any = 0, dtype: Any = None, *, device: Any = None
+    n_rows: Any,
+    n_cols: Any = None,
+    /,
+    k: Any = 0,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A matrix with ones on its `k`-th diagonal and zeros elsewhere; by default a square one."""
     rows, columns = as_shape("eye", (n_rows, n_rows if n_cols is None else n_cols))
     require((rows >= 0) & (columns >= 0), "eye: sizes cannot be negative, got {}", (rows, columns))
     k, one = as_size("eye", k), rt.asarray(1, dtype or rt.float64, device=device)
-    return _on_diagonal(rt.broadcast_to(one, (_length(rows, columns, k),)), rows, columns, k)
+    ones = rt.broadcast_to(one, (_length(rows, columns, k),))
+    return leaf_if(requires_grad, _on_diagonal(ones, rows, columns, k))
 
 
-def identity(n: Any, /, dtype: Any = None, *, device: Any = None) -> Tensor:
+def identity(
+    n: Any, /, dtype: Any = None, *, device: Any = None, requires_grad: bool = False
+) -> Tensor:
     """The identity matrix of size `n`."""
-    return eye(n, dtype=dtype, device=device)
+    return eye(n, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def _triangle(name: str, x: Any, k: Any, keeps: Op) -> Tensor:

@@ -12,7 +12,6 @@ from runtime.plugin import (
     Op,
     Tensor,
     as_tensor,
-    derive,
     hookimpl,
     ops_in,
     public_composite,
@@ -21,17 +20,11 @@ from runtime.plugin import (
     widened,
 )
 
-from .devices import together
+from .devices import as_operands
 from .expecting import expect_real, expect_shape
-from .promotion import inexact
+from .promotion import inexact, real_dtype
 
 __all__ = ["interp", "polyval"]
-
-
-def _operands(*values: Any) -> tuple[list[Tensor], Any]:
-    """The values as tensors, and the dtype of arithmetic on them, in which a number is weak."""
-    tensors = together([as_tensor(x) for x in values])
-    return tensors, rt.result_type(*[x if np.isscalar(x) else t for x, t in zip(values, tensors)])
 
 
 def _knots(rng: np.random.Generator, dtype: Any) -> Any:
@@ -58,12 +51,12 @@ def interp(
     Beyond the ends it is `left` and `right`, by default the values there; with a `period`, it
     repeats. At a point, the slope is that of the piece to its right.
     """
-    (x, xp, fp), dtype = _operands(x, xp, fp)
-    (dtype,) = inexact(dtype)
+    (x, xp), fp = [expect_real("interp", y) for y in as_operands(x, xp)], as_tensor(fp)
+    (dtype,) = inexact(rt.result_type(x, xp, fp))
     require(xp.ndim == 1, "interp: xp must be a vector, got shape {}", xp.shape)
     require(xp.size > 0, "interp: expected at least one point")
     fp = expect_shape("interp", "fp", fp, xp.shape).astype(widened(dtype), copy=False)
-    x, xp = (expect_real("interp", y).astype(rt.finfo(fp).dtype, copy=False) for y in (x, xp))
+    x, xp = (y.astype(real_dtype(fp.dtype), copy=False) for y in (x, xp))
     if period is not None:
         require(period != 0, "interp: the period cannot be 0")
         x, xp, left, right = x % abs(period), xp % abs(period), None, None
@@ -72,13 +65,12 @@ def interp(
         xp = rt.concat([xp[-1:] - abs(period), xp, xp[:1] + abs(period)])
         fp = rt.concat([fp[-1:], fp, fp[:1]])
     after = rt.searchsorted(xp, x, "right")
-    low, high = rt.maximum(after - 1, 0), rt.minimum(after, derive(max, xp.size - 1, 0))
-    start, value, between = xp[low], fp[low], low != high
-    rise = (fp[high] - value) * ((x - start) / (xp[high] - start))
-    # An infinite neighbour must not spoil the value at a point, nor two equal ones that between them.
-    result = rt.where(
-        between & (rt.isfinite(rise) | (x != start) & (fp[high] != value)), value + rise, value
-    )
+    low, high = rt.maximum(after - 1, 0), rt.minimum(after, xp.size - 1)
+    start, first, second, between = xp[low], fp[low], fp[high], low != high
+    line = first + (second - first) * ((x - start) / (xp[high] - start))
+    # The line would make NaN of an infinite end.
+    beside = rt.where(between & (x != start), first + second, first)
+    result = rt.where(between & rt.isfinite(first) & rt.isfinite(second), line, beside)
     result = result if left is None else rt.where(x < xp[0], left, result)
     result = result if right is None else rt.where(x > xp[-1], right, result)
     return rt.where(rt.isnan(x), x, result).astype(dtype, copy=False)
@@ -94,7 +86,8 @@ def interp(
 )
 def polyval(p: Any, /, x: Any) -> Tensor:
     """The polynomial with the coefficients `p`, that of the highest power first, at `x`."""
-    (p, x), dtype = _operands(p, x)
+    p, x = as_operands(p, x)
+    dtype = rt.result_type(p, x)
     require(p.ndim > 0, "polyval: expected a vector of coefficients, got shape {}", p.shape)
     p, x = (y.astype(widened(dtype), copy=False) for y in (p, x))
     if not len(p):

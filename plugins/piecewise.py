@@ -27,7 +27,7 @@ from runtime.plugin import (
 
 __all__ = [
     "abs", "absolute", "clip", "copysign", "fabs", "fmax", "fmin", "heaviside", "maximum",
-    "minimum", "nan_to_num", "sign", "where",
+    "minimum", "nan_to_num", "sign",
 ]  # fmt: skip
 
 _native = NativeLibrary("runtime_plugins.native.piecewise")

@@ -27,6 +27,7 @@ from runtime.plugin import (
 )
 
 from .axes import as_size
+from .creation import leaf_if
 from .routines import for_iota
 
 __all__ = ["arange", "linspace", "logspace", "meshgrid"]
@@ -104,7 +105,14 @@ def _as_int64(value: Any) -> Any:
 
 @replayed
 def arange(
-    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+    start: Any,
+    /,
+    stop: Any = None,
+    step: Any = 1,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """The values from `start` up to, but without, `stop`. Given one number, from 0 up to that."""
     given: tuple[Any, ...] = (0, start, step) if stop is None else (start, stop, step)
@@ -122,8 +130,8 @@ def arange(
             fits = limits.min <= min(ends) and max(ends) <= limits.max
             require(fits, "arange: {} to {} does not fit {}", *ends, dtype, error=OverflowError)
         start, step = _as_int64(start), _as_int64(step)
-    if dtype is rt.int64 and is_known(start, 0) and is_known(step, 1):
-        return _counted(length, device)
+    if exact and dtype is rt.int64 and is_known(start, 0) and is_known(step, 1):
+        return leaf_if(requires_grad, _counted(length, device))
 
     def values(result: Tensor) -> Tensor:
         if not is_known(step, 1):
@@ -132,7 +140,8 @@ def arange(
             result += start
         return result.astype(dtype, copy=False)
 
-    return from_positions(values, length, rt.int64 if exact else rt.float64, device)
+    result = from_positions(values, length, rt.int64 if exact else rt.float64, device)
+    return leaf_if(requires_grad, result)
 
 
 @replayed
@@ -145,6 +154,7 @@ def linspace(
     *,
     dtype: Any = None,
     device: Any = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`. Tensors as ends add trailing axes."""
     num = as_size("linspace", num)
@@ -169,7 +179,7 @@ def linspace(
         result = from_positions(values, num, rt.float64, step.device)
     if endpoint:
         result[gaps:] = rounded(stop)
-    return result
+    return leaf_if(requires_grad, result)
 
 
 def logspace(
@@ -182,10 +192,11 @@ def logspace(
     *,
     dtype: Any = None,
     device: Any = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the powers that `linspace` gives."""
     result = rt.pow(base, linspace(start, stop, num, endpoint, device=device))
-    return result if dtype is None else result.astype(dtype, copy=False)
+    return leaf_if(requires_grad, result.astype(dtype or result.dtype, copy=False))
 
 
 @replayed

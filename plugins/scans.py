@@ -31,7 +31,7 @@ from runtime.plugin import (
 from . import on_gpu
 from .axes import Axes, Ints, all_from_end, from_end, require_same, spec_along
 from .creation import filled
-from .devices import together
+from .devices import as_operands
 from .reductions import CASES, accumulated, merged_last, reduced_spec, with_axes_kept
 from .routines import (
     for_cumulative_prod,
@@ -339,11 +339,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     require(n >= 0, "diff: the order cannot be negative, got {}", n)
     if n and (prepend is not None or append is not None):
         edge = reduced_spec(Spec(x.shape), (axis,), True).shape
-        parts = [part for part in (prepend, x, append) if part is not None]
-        parts = [
-            rt.asarray(p, rt.result_type(x, p)) if np.isscalar(p) else as_tensor(p) for p in parts
-        ]
-        parts = together(parts)
+        parts = as_operands(*[part for part in (prepend, x, append) if part is not None])
         x = rt.concat([part if part.ndim else rt.broadcast_to(part, edge) for part in parts], axis)
     for _ in range(min(n, x.shape[axis]) if is_known(x.shape[axis]) else n):
         later, earlier = along(x, axis, 1), along(x, axis, None, -1)

@@ -25,7 +25,7 @@ from runtime.plugin import (
     tensor_method,
 )
 
-from . import on_gpu
+from . import on_gpu, piecewise
 from .axes import Axes, require_same
 from .native import counting
 from .reductions import extreme_spec
@@ -34,6 +34,7 @@ from .shaping import flattened_if_none
 
 __all__ = [
     "argmax", "argmin", "argwhere", "count_nonzero", "flatnonzero", "nonzero", "searchsorted",
+    "where",
 ]  # fmt: skip
 
 
@@ -136,6 +137,18 @@ def nonzero(x: Any, /) -> tuple[Tensor, ...]:
         raise ValueError("nonzero: expected at least one axis, got shape ()")
     found: Any = _nonzero(x)
     return found if x.ndim > 1 else (found,)
+
+
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    """`x` where the condition holds, and `y` elsewhere. The other never reaches a gradient.
+
+    Given only the condition, it is `nonzero`.
+    """
+    if x is not None and y is not None:
+        return piecewise.where(condition, x, y)
+    if x is not None or y is not None:
+        raise ValueError("where: expected both x and y, or neither")
+    return nonzero(condition)
 
 
 def argwhere(x: Any, /) -> Tensor:

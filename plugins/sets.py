@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import runtime as rt
-from runtime.plugin import Case, Op, Spec, Tensor, as_tensor, custom, hookimpl, ops_in
+from runtime.plugin import (
+    Case,
+    Op,
+    Tensor,
+    as_tensor,
+    composite,
+    hookimpl,
+    ops_in,
+    public_composite,
+    replayed,
+)
 
-from . import on_gpu
+from .creation import filled
+from .devices import as_operands
 
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
@@ -32,33 +42,36 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Tensor
 
 
-def _unique_kernel(x: Any, indices: Any, inverse: Any, counts: Any, equal_nan: bool) -> Any:
-    return np.unique(x, indices, inverse, counts, equal_nan=equal_nan)
-
-
-_unique = custom(
-    "unique",
-    _unique_kernel,
-    None,
-    differentiable=False,
-    cuda=lambda x, **attrs: _unique_kernel(on_gpu.sortable(x), **attrs),
-    cases=[Case([[2, 1], [2, 0]], indices=True, inverse=True, counts=True, equal_nan=False)],
-    doc="The distinct values, and what else the attributes ask for, as `numpy.unique` gives them.",
-)
+@replayed
+def _runs(x: Tensor, ordered: bool, equal_nan: bool) -> tuple[Tensor, ...]:
+    """The elements sorted, which start a run of equal ones, and if `ordered` their places."""
+    x = rt.ravel(x)
+    order = [rt.argsort(x)] if ordered else []
+    values = x[order[0]] if ordered else rt.sort(x)
+    differs = values[1:] != values[:-1]
+    if equal_nan and x.dtype.kind in "fc":
+        differs &= ~rt.isnan(values[:-1])
+    return values, rt.concat([filled(True, differs, values[:1].shape), differs]), *order
 
 
 def _distinct(
     x: Any, indices: bool, inverse: bool, counts: bool, equal_nan: bool = False
-) -> list[Tensor]:
+) -> tuple[Tensor, ...]:
     x = as_tensor(x)
-    tracked = x.requires_grad
-    found = _unique(
-        x, indices=indices or tracked, inverse=inverse, counts=counts, equal_nan=equal_nan
-    )
-    results = list(found) if type(found) is tuple else [found]
-    if tracked:
-        results[0] = rt.take(x, results[1] if indices else results.pop(1))
-    return results
+    values, starts, *order = _runs(x, indices or inverse, equal_nan)
+    try:
+        results = [values[starts]]
+    except TypeError as error:
+        raise TypeError(f"unique: {error}") from None
+    if indices:
+        results.append(order[0][starts])
+    if inverse:
+        runs = rt.empty_like(order[0])
+        runs[order[0]] = rt.cumsum(starts) - 1
+        results.append(runs.reshape(x.shape))
+    if counts:
+        results.append(rt.diff(rt.flatnonzero(starts), append=x.size))
+    return tuple(results)
 
 
 def unique_all(x: Any, /) -> UniqueAll:
@@ -92,32 +105,31 @@ def unique(
 ) -> Any:
     """The distinct values, followed by those parts of `unique_all` that are asked for."""
     results = _distinct(x, return_index, return_inverse, return_counts, equal_nan)
-    return tuple(results) if len(results) > 1 else results[0]
+    return results if len(results) > 1 else results[0]
 
 
-def _batched_isin(batched: tuple[bool, ...], x: Tensor, members: Tensor) -> Tensor:
-    if not batched[1]:
-        return _isin(x, members)
-    lines = rt.sort(members.reshape(members.shape[0], math.prod(members.shape[1:])))
-    x = x if batched[0] else rt.broadcast_to(x, (members.shape[0], *x.shape))
-    return (rt.searchsorted(lines, x, "left") < rt.searchsorted(lines, x, "right")) & (x == x)
-
-
-_isin: Op = custom(
-    "isin",
-    lambda x, members: np.isin(x, members),
-    lambda x, members: Spec(x.shape, "bool"),
-    differentiable=False,
-    batch=_batched_isin,
-    cuda=lambda x, members: np.isin(x, on_gpu.sortable(members)),
-    cases=[Case([[1, 2], [3, 4]], [4, 1, 7])],
-    doc="Whether each element of x is among the members.",
-)
-
-
+@replayed
+@public_composite("x1", "x2", reference=np.isin, cases=[Case([[1, 2], [3, 4]], [4, 1, 7])])
 def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Tensor:
     """Whether each element of `x1` is in `x2`, or with `invert`, is not."""
-    return ~_isin(x1, x2) if invert else _isin(x1, x2)
+    x, members = as_operands(x1, x2)
+    members = rt.sort(members, None)
+    # One more entry stands for the place after the last, and is there even if there are no members.
+    padded = rt.concat([members, filled(0, members, (1,))])
+    places = rt.searchsorted(members, x)
+    found = (padded[places] == x) & (places < members.size)
+    return ~found if invert else found
+
+
+_unique = composite(
+    "unique",
+    lambda x, **attrs: results if len(results := _distinct(x, **attrs)) > 1 else results[0],
+    reference=lambda x, indices, inverse, counts, equal_nan: np.unique(
+        x, indices, inverse, counts, equal_nan=equal_nan
+    ),
+    cases=[Case([[2, 1], [2, 0]], indices=True, inverse=True, counts=True, equal_nan=False)],
+    doc="The distinct values, and what else the attributes ask for, as `numpy.unique` gives them.",
+)
 
 
 @hookimpl

@@ -192,5 +192,3 @@ true_divide: Op
 """x / y. Integers are divided as float64, so a zero divisor gives infinity or NaN."""
 trunc: Op
 """x rounded towards 0."""
-where: Op
-"""x where the condition holds, and y elsewhere. The other never reaches a gradient."""

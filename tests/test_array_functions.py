@@ -55,12 +55,19 @@ xp.quantile(t, [0, 0.3, 1], 2); xp.percentile(v, 40); xp.average(m, 0, v[:4]); x
 xp.average(m, None, m * m); xp.nansum(n[:2], 1); xp.nanmean(n[:2], 0); xp.nanmax(n, 1)
 xp.nanmin(n); xp.trapezoid(m, axis=0); xp.trapezoid(m, v[:5]); xp.copy(m); xp.array([v, v])
 xp.dstack([m, m]); xp.dstack([v, v]); xp.dstack([t, t]); xp.hsplit(m, [2]); xp.hsplit(v, [2])
+xp.interp(m, xp.sort(v), v); xp.interp(n, [1, 2, 2, 3], z[0], 5, -1); xp.interp(k, [2], [3])
+xp.interp(m, v, v * v, period=1.5); xp.interp(i / 2, [0, 1, 2, 3], [xp.inf, xp.inf, 1, xp.nan])
+xp.interp(0.5, [0, 1], [2, 4]); xp.polyval(v, m); xp.polyval([2, 0, 1], i); xp.polyval(v[:0], m)
+xp.polyval(m, v[:5]); xp.polyval(z[0], 2); xp.isin(n, n[0]); xp.isin(k, e); xp.isin(z, z[1])
+xp.tril(t.reshape(8, 3), 1); xp.triu(t.reshape(8, 3), -2); xp.tril(m, 9); xp.triu(m.T, 9)
+xp.arange(70_001.0); xp.arange(-9, 200_000, 2); xp.linspace(0, 1, 70_001); xp.pad(v, 3, 'wrap')
 xp.vsplit(m, 2); xp.cross(m[:, :3], v[:3]); t.trace(1, 2, 0); xp.linalg.svd(m, compute_uv=False)
 """
 DATA_DEPENDENT = """
 xp.nonzero(k); xp.nonzero(v); xp.flatnonzero(b); xp.argwhere(k); xp.unique(k); xp.unique(n)
 xp.unique(k, True, True, True); xp.unique_all(k); xp.unique_counts(i); xp.unique_inverse(n[0])
-xp.repeat(v, i); xp.bincount(i); xp.bincount(i, v, 6); m[b]; m[:, b[0]]
+xp.repeat(v, i); xp.bincount(i); xp.bincount(i, v, 6); m[b]; m[:, b[0]]; xp.where(b)
+xp.unique(z, True); xp.unique(e, True, True, True); xp.unique(s); xp.unique(b, False, False, True)
 """
 
 
@@ -165,6 +172,10 @@ def test_one_trace_serves_all_sizes(expression):
         ("xp.segment_sum(v, i, 3)", IndexError, "segment_sum: index 3"),
         ("xp.nn.one_hot(i - 1, 4)", IndexError, "one_hot: index -1"),
         ("xp.cumulative_sum(m)", ValueError, "an axis must be given"),
+        ("xp.where(b, m)", ValueError, "where: expected both"),
+        ("xp.interp(m, v, i[:2])", ValueError, r"interp: expected fp of shape \(7,\)"),
+        ("xp.interp(m, v[:0], v[:0])", ValueError, "interp: expected at least one point"),
+        ("xp.polyval(s, m)", ValueError, "polyval: expected a vector"),
         ("xp.stack([m, m.T])", ValueError, "stack: the shapes"),
     ],
 )
@@ -258,6 +269,41 @@ def test_long_lines_sort_stably(dtype):
 def test_the_padding_row_of_an_embedding_gets_no_gradient():
     by_weight = gradient(lambda w: rt.nn.embedding([0, 2, 2, 1], w, padding_idx=0), np.ones((3, 1)))
     assert by_weight == [[0], [1], [2]]
+
+
+def test_interpolation_differentiates_by_every_operand():
+    x, xp, fp = (
+        rt.asarray(each) for each in ([-1.0, 0.0, 1.5, 3.0], [0.0, 1.0, 3.0], [1.0, 3.0, 2.0])
+    )
+    by_x, by_xp, by_fp = rt.grad(lambda *a: rt.interp(*a).sum(), (0, 1, 2))(x, xp, fp)
+    assert by_x.tolist() == [0, 2, -0.5, 0]
+    assert by_xp.tolist() == [-2, 0.375, 0.125]
+    assert by_fp.tolist() == [2, 0.75, 1.25]
+    assert gradient(lambda x: rt.polyval([1.0, 0.0, 5.0, 2.0], x), [2.0], 2) == [12]
+
+
+@pytest.mark.parametrize(
+    "name, arguments",
+    [
+        *[(name, (3,)) for name in ("zeros", "ones", "empty", "eye", "identity")],
+        *[(name, (rt.ones(2),)) for name in ("zeros_like", "ones_like", "empty_like")],
+        ("full", (2, 1.5)),
+        ("full_like", (rt.ones(2), 1.5)),
+        ("arange", (3.0,)),
+        ("linspace", (0, 1)),
+        ("logspace", (0, 1)),
+    ],
+)
+def test_a_new_tensor_may_be_a_leaf(name, arguments):
+    for _ in range(4):
+        assert not getattr(rt, name)(*arguments).requires_grad
+        x = getattr(rt, name)(*arguments, requires_grad=True)
+        (x * x).sum().backward()
+        assert x.is_leaf and x.grad.tolist() == (2 * x).tolist()
+
+
+def test_a_python_number_is_weak_in_isin():
+    assert rt.isin(rt.asarray([0.1, 0.2], rt.float32), 0.1).tolist() == [True, False]
 
 
 def test_searching_a_batch():

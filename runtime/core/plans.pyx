@@ -271,6 +271,8 @@ cdef class FunctionPlan(Plan):
             results = PyObject_Call(self.function, inputs, attrs or {})
             if self.small is not None and (result := copies_if_alike(results, self.small)) is not None:
                 return result
+            if self.specs is None and cnp.PyArray_CheckExact(results):
+                return adopt(results)
             if self.specs is not None:
                 results = checked_results(results, self.specs)
             else:

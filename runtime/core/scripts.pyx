@@ -406,6 +406,8 @@ cdef class replayed:
                 result = self.function(*args, **kwargs)
             except TypeError:  # it needs the data, for a size or as a Python number
                 return False
+            if (<Scope>scope).leaves:  # which no op makes
+                return False
             single = type(result) is Tensor
             if not single and (result is None or any([type(x) is not Tensor for x in result])):
                 return False
