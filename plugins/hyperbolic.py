@@ -25,6 +25,8 @@ from runtime.plugin import (
     tensor_method,
 )
 
+from .trigonometric import decay
+
 __all__ = ["acosh", "arccosh", "arcsinh", "arctanh", "asinh", "atanh", "cosh", "sinh", "tanh"]
 
 _native = NativeLibrary("runtime_plugins.native.exponential")
@@ -118,10 +120,11 @@ _tanh_derivative: Op = elementwise(
     doc="tanh(x)**odd * (a * s + b * s**2 + c * s**3 + d * s**4), where s = sech2(x).",
 )
 
-_asinh_slope = elementwise(
+_asinh_decay = decay("asinh_decay", _native.asinh_decay, 1, lambda x: rt.square(_asinh_slope(x)))
+_asinh_slope: Op = elementwise(
     "asinh_slope",
     [_native.asinh_slope, lambda x: 1 / np.sqrt(1 + x * x)],
-    [lambda x, out: -rt.ops.serpentine(x) * out],
+    [lambda x, out: -_asinh_decay(x) * out],
     dtypes=COMPLEXES,
     doc="1 / sqrt(1 + x**2).",
 )
@@ -132,13 +135,8 @@ asinh = arcsinh = elementwise(
     cuda="asinh(x)",
     doc="The inverse of sinh.",
 )
-_acosh_decay: Op = elementwise(
-    "acosh_decay",
-    [_native.acosh_decay, lambda x: x / ((x - 1) * (x + 1))],
-    [lambda x, out: -(rt.square(out) + _acosh_slope(x) ** 4)],
-    dtypes=COMPLEXES,
-    domain=(1.5, 4),
-    doc="x / (x**2 - 1), the relative rate at which the slope of acosh falls.",
+_acosh_decay = decay(
+    "acosh_decay", _native.acosh_decay, -1, lambda x: rt.square(_acosh_slope(x)), domain=(1.5, 4)
 )
 _acosh_slope: Op = elementwise(
     "acosh_slope",

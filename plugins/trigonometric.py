@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from runtime.plugin import (
     Case,
     NativeLibrary,
     Op,
+    Tensor,
     composite,
     elementwise,
     hookimpl,
@@ -69,18 +72,31 @@ acos = arccos = elementwise(
     domain=(-0.8, 0.8),
     doc="The inverse of cos.",
 )
-# Higher derivatives of atan are polynomials in these two, which unlike x cannot overflow.
-_serpentine: Op = elementwise(
-    "serpentine",
-    [_native.serpentine, lambda x: x / (1 + x * x)],
-    [lambda x, out: rt.square(_atan_slope(x)) - rt.square(out)],
-    dtypes=COMPLEXES,
-    doc="x / (1 + x**2).",
-)
+
+
+def decay(
+    name: str, loops: Any, shift: int, inverse: Callable[[Tensor], Tensor], **checks: Any
+) -> Op:
+    """x / (x**2 + shift), given `inverse`, which is 1 / (x**2 + shift).
+
+    The derivatives of a power of that are polynomials in these two, which unlike x cannot overflow.
+    """
+    return elementwise(
+        name,
+        [loops, lambda x: x / (x * x + 1 if shift > 0 else (x - 1) * (x + 1))],
+        # As a sum and not a difference, its terms are collected by the compiler.
+        [lambda x, out: inverse(x) + -2 * rt.square(out)],
+        dtypes=COMPLEXES,
+        doc=f"x / (x**2 {shift:+}).",
+        **checks,
+    )
+
+
+_atan_decay = decay("atan_decay", _native.atan_decay, 1, lambda x: _atan_slope(x))
 _atan_slope: Op = elementwise(
     "atan_slope",
     [_native.atan_slope, lambda x: 1 / (1 + x * x)],
-    [lambda x, out: -2 * _serpentine(x) * out],
+    [lambda x, out: -2 * _atan_decay(x) * out],
     dtypes=COMPLEXES,
     doc="1 / (1 + x**2).",
 )

@@ -22,5 +22,6 @@ RT_BINARY(logaddexp2, RT_FLOATS,
 RT_BINARY(gap, RT_FLOATS, x == y ? 0 : x - y)
 RT_UNARY(asinh_slope, RT_FLOATS, 1 / rt_hypot(x, (T)1))
 RT_UNARY(acosh_slope, RT_FLOATS, 1 / (rt_sqrt(x - 1) * rt_sqrt(x + 1)))
+RT_UNARY(asinh_decay, RT_FLOATS, rt_isinf(x) ? 0 : x / rt_fma(x, x, (T)1))
 RT_UNARY(acosh_decay, RT_FLOATS, rt_isinf(x) ? 0 : x / rt_fma(x, x, (T)-1))
 RT_UNARY(atanh_slope, RT_FLOATS, 1 / rt_fma(-x, x, (T)1))

@@ -12,7 +12,7 @@ RT_UNARY(real_angle, RT_FLOATS, x != x ? x : (T)1.5707963267948966 - rt_copysign
 RT_UNARY(asin_slope, RT_FLOATS, rt_asin_slope(x))
 RT_UNARY(acos_slope, RT_FLOATS, -rt_asin_slope(x))
 RT_UNARY(atan_slope, RT_FLOATS, 1 / rt_fma(x, x, (T)1))
-RT_UNARY(serpentine, RT_FLOATS, rt_isinf(x) ? 0 : x / rt_fma(x, x, (T)1))
+RT_UNARY(atan_decay, RT_FLOATS, rt_isinf(x) ? 0 : x / rt_fma(x, x, (T)1))
 RT_BINARY(hypot, RT_FLOATS, rt_hypot(x, y))
 RT_BINARY(direction, RT_FLOATS, rt_direction(x, y))
 RT_BINARY(per_radius, RT_FLOATS, y == 0 ? 0 : x / y)
