@@ -39,6 +39,7 @@ __all__ = [
 Reduction = Literal["none", "mean", "sum"]
 _PAIR = [Case((2, 3), (2, 3))]
 _PROBABILITIES = (0.1, 0.9)
+_FLOOR = math.exp(-100)
 
 _native = NativeLibrary("runtime_plugins.native.losses")
 
@@ -49,6 +50,24 @@ _huber = elementwise(
     domain=[(-2, 2), (0.5, 1.5)],
     reference=lambda x, y: from_scipy("huber")(y, x),
     doc="x**2 / 2 up to a size of y, and linear beyond.",
+)
+
+
+def _log_loss_by_input(x: Tensor, y: Tensor, out: Tensor) -> Tensor:
+    return rt.where(x == 1, 0, (1 - y) / (1 - x)) - rt.where(abs(x) < _FLOOR, 0, y / x)
+
+
+def _log_loss_by_target(x: Tensor, y: Tensor, out: Tensor) -> Tensor:
+    return rt.where(x == 1, -100, rt.log1p(-x)) - rt.where(abs(x) < _FLOOR, -100, rt.log(x))
+
+
+_log_loss = elementwise(
+    "log_loss",
+    _native.log_loss,
+    [_log_loss_by_input, _log_loss_by_target],
+    domain=_PROBABILITIES,
+    reference=lambda x, y: (y - 1) * np.log1p(-x) - y * np.log(x),
+    doc="-y * log(x) - (1 - y) * log(1 - x), where a logarithm counts as at least -100.",
 )
 _class_index = elementwise(
     "class_index",
@@ -156,14 +175,9 @@ def binary_cross_entropy(
 ) -> Tensor:
     """The cross-entropy of probabilities. As in PyTorch, a logarithm counts as at least -100."""
     name = "binary_cross_entropy"
-
-    def losses(x: Tensor, y: Tensor) -> Tensor:
-        # Choosing by x spares a gradient the logarithms.
-        yes = rt.where(abs(x) < math.exp(-100), -100, rt.log(x))
-        no = rt.where(x == 1, -100, rt.log1p(-x))
-        return _weighted(name, (y - 1) * no - y * yes, weight)
-
-    return _loss(name, losses, input, target, reduction)
+    return _loss(
+        name, lambda x, y: _weighted(name, _log_loss(x, y), weight), input, target, reduction
+    )
 
 
 @fused

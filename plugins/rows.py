@@ -1,4 +1,4 @@
-"""Composites along axes, for which a routine stands in where those make contiguous rows."""
+"""Composites along axes, for which a routine stands in where those are the last."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from runtime.plugin import FLOATS, Choice, Op, Spec, Tensor, composite, replayed
 from .axes import Ints
 from .native import rows
 
+SHORTEST_COPIED = 32
 WORK = 8  # for each element, where a copy takes 1
 
 
@@ -23,9 +24,11 @@ def along_rows(name: str, function: Callable[..., Tensor], **checks: Any) -> Op:
 
     def choose(x: Any, *scalars: Spec, axes: Ints) -> Choice | None:
         size = math.prod([x.shape[axis] for axis in axes])
-        are_rows = x.contiguous and sorted(axes) == list(range(-len(axes), 0))
-        if not are_rows or not 0 < size <= rows.LONGEST_ROW or any(each.ndim for each in scalars):
+        are_rows = sorted(axes) == list(range(-len(axes), 0)) and 0 < size <= rows.LONGEST_ROW
+        if not are_rows or any(each.ndim for each in scalars):
             return None
+        if not x.contiguous and size < SHORTEST_COPIED < x.size // size:
+            return None  # the ops work across many short rows at once
         sizes = rows.KINDS[name], ord(x.dtype.char), x.size // size, size
         return Choice(rows.ROUTINE, sizes, WORK * x.size * x.dtype.itemsize // 4)
 

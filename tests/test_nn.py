@@ -243,3 +243,13 @@ def test_a_compiled_program_runs_the_routine_for_long_rows(spoiled):
     slope = rt.grad(lambda x: f(x)[0, 0])(x[:2])
     assert_allclose(slope, rt.grad(lambda x: f.__wrapped__(x)[0, 0])(x[:2]), atol=1e-15)
     assert_allclose(rt.vmap(f)(x.reshape(3, 300, 70)), want.reshape(3, 300, 70), rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_binary_cross_entropy_floors_its_logarithms(dtype):
+    x, y = rt.asarray([[0, 0, 1, 1, 1e-45], [0, 1, 0, 1, 1]], dtype)
+    losses, pull = rt.vjp(lambda x, y: rt.nn.binary_cross_entropy(x, y, reduction="none"), x, y)
+    assert losses.tolist() == [0, 100, 100, 0, 100]
+    by_input, by_target = pull(rt.ones_like(x))
+    assert by_input.tolist() == [1, 0, 0, -1, 0]
+    assert by_target.tolist() == [100, 100, -100, -100, 100]
