@@ -1,5 +1,6 @@
 """A replayed function gives what its Python would."""
 
+import contextlib
 import pickle
 
 import numpy as np
@@ -159,3 +160,15 @@ def test_a_result_that_is_not_all_tensors_has_no_script():
     for _ in range(3):
         absent, y = function(rt.zeros(2))
         assert absent is None and y.tolist() == [1, 1]
+
+
+def test_a_fused_function_does_not_depend_on_how_it_was_first_called():
+    found = []
+    for tracked, mode in [(True, rt.no_grad), (True, contextlib.nullcontext), (False, rt.no_grad)]:
+        f = fused(lambda x: rt.nn.log_softmax(x) * 2)
+        with mode():
+            found.append(f(rt.asarray(LARGE[0], requires_grad=tracked)).detach())
+        x = rt.asarray(LARGE[0], requires_grad=True)
+        f(x)[:, 0].sum().backward()
+        np.testing.assert_allclose(x.grad[:, 1:], -2 * softmax_and_its_vjp(*LARGE)[0][:, 1:])
+    assert all(rt.array_equal(found[0], each) for each in found)

@@ -1,4 +1,4 @@
-"""Fused passes for eager code: a partial times a large derivative, and elementwise scripts."""
+"""Fused passes for eager code: a partial times a large derivative, and scripts."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from ..autodiff.rules import use_compiler
 from ..core import scripts, trees
+from ..core.grad_mode import enable_grad
 from ..core.graph import NodeKind, Scope, ancestors
 from ..core.layout import Spec
 from ..core.sizes import frozen
@@ -54,5 +55,13 @@ def run_fused(
     return compiled(op.rules.partials[position], *tensors)
 
 
+def compiled_script(script: Function, tensors: Sequence[Tensor]) -> Jit:
+    """Traced on plain values, so that a call has the same bits with and without derivatives."""
+    compiled = Jit(script, guarded=False)
+    with enable_grad():
+        compiled(*[x.detach() for x in tensors])
+    return compiled
+
+
 use_compiler(run_fused)
-scripts.use_compiler(functools.partial(Jit, guarded=False))
+scripts.use_compiler(compiled_script)

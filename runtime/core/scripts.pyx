@@ -36,7 +36,7 @@ cdef object compile = None
 
 
 def use_compiler(compiler):
-    """Let `compiler(function)` fuse scripts."""
+    """Let `compiler(function, tensors)` fuse scripts."""
     global compile
     compile = compiler
 
@@ -228,7 +228,7 @@ cdef class Script:
         if consumes or not self.is_worth_compiling(tensors):
             return self.run(tensors, consumes)
         if self.compiled is None:
-            self.compiled = compile(self.traced)
+            self.compiled = compile(self.traced, tensors)
         return self.compiled(*tensors)
 
     cdef inline bint is_worth_compiling(self, list tensors) except -1:
@@ -417,7 +417,7 @@ cdef class replayed:
         container = None if single else getattr(type(result), "_make", type(result))
         cdef Script script = Script(inputs, roots, container)
         script.key, script.arguments = (<char*>key.words)[:key.length * sizeof(uint64_t)], arguments
-        script.always = compiled
+        script.always = compiled and script.only is None
         return script if script.has_small_constants else False
 
 
