@@ -42,7 +42,7 @@ def _linear_over_reals(name: str, loops: Any, transposes: list[Any], **options: 
 
 _conj: Op = _linear_over_reals(
     "conj",
-    np.conjugate,
+    [_native.conj, np.conjugate],
     [lambda g, x: conj(g)],
     cuda="rt_conj(x)",
     reference=np.conjugate,

@@ -1,4 +1,4 @@
-"""Eigenvalue, singular value and QR decompositions: NumPy's, with their derivatives.
+"""Eigenvalue, singular value and QR decompositions, with their derivatives.
 
 Where eigenvalues or singular values coincide, the vectors have no derivative, and the rules give
 infinities or NaN rather than a wrong number.

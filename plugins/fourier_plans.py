@@ -13,10 +13,11 @@ from runtime.plugin import NativeLibrary, Problem
 from .native import fourier
 
 SHORT_LINES = dict(zip("fd", NativeLibrary("runtime_plugins.native.fourier").short_lines))
-LANES, VECTOR_BYTES, LARGEST_RADIX = 16, 64, 127  # at most, as in the kernel
+LANES, LARGEST_RADIX = fourier.LIMITS
+VECTOR_BYTES = 4 * LANES
 LONGEST_SHORT = 8192
 # Lines too few to fill the lanes are folded into matrices from this length on.
-SHORTEST_LONG, FEW_LINES = 512, 4
+SHORTEST_LONG, FEW_LINES = 128, 4
 
 Side = tuple[int, int]  # a line's length, and 1 for real numbers or 2 for complex ones
 
@@ -118,5 +119,6 @@ def choose(name: str, x: Any, n: int, axis: int, norm: str) -> Problem | None:
     first, room = _transform(rows, (rows, width), (rows, 2), inverse, 1, letter)
     second, more = _transform(columns, (columns, 2), (columns, 2), inverse, scale, letter)
     twist = _twist(rows, columns, inverse, letter)
-    arguments = item, *source, *target, loop, first, twist, second, max(room, more)
-    return Problem(fourier.__pyx_capi__["long_lines"], stack, arguments, work, 4 * n * item)
+    room = max(room, more)
+    arguments = item, *source, *target, loop, first, twist, second, room
+    return Problem(fourier.__pyx_capi__["long_lines"], stack, arguments, work, room + 4 * n * item)

@@ -59,23 +59,15 @@ def _root_spec(x: Spec, squares: Spec, axes: Ints, keepdims: bool) -> Spec:
     return reduced_spec(x, axes, keepdims)
 
 
-def _kept(x: Spec, axes: Ints) -> list[int]:
+def _kept(x: Spec | Tensor, axes: Ints) -> list[int]:
     return [i for i in range(x.ndim) if i - x.ndim not in axes]
 
 
 def _for_root(x: Any, squares: Any, axes: Ints, keepdims: bool) -> Choice:
-    kept, summed = (
-        [n for i in each if x.shape[i] != 1 for n in (x.shape[i], x.strides[i])]
-        for each in (_kept(x, axes), axes)
-    )
-    sizes = (
-        x.dtype.itemsize,
-        *_EXPONENTS[x.dtype.name],
-        squares.size,
-        len(kept) // 2,
-        len(summed) // 2,
-    )
-    return Choice(roots.__pyx_capi__["roots"], (*sizes, *kept, *summed), 2 * squares.size, (0,))
+    kept, summed = ([i for i in each if x.shape[i] != 1] for each in (_kept(x, axes), axes))
+    sizes = [x.dtype.itemsize, *_EXPONENTS[x.dtype.name], squares.size, len(kept), len(summed)]
+    sizes += [n for i in kept + summed for n in (x.shape[i], x.strides[i])]
+    return Choice(roots.__pyx_capi__["roots"], sizes, 2 * squares.size, strided=(0,))
 
 
 def _root_jvp(t: Tensor, x: Tensor, squares: Tensor, out: Tensor, **attrs: Any) -> Tensor:

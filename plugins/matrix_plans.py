@@ -16,8 +16,8 @@ Choose = Callable[..., Problem | None]
 
 _ROWS = NativeLibrary("runtime_plugins.native.factors")
 _LOOPS = dict(zip("fd", zip(PRODUCTS.tiles, _ROWS.copy_block, _ROWS.eliminate_row)))
-PANEL, PRODUCT_WORKSPACE = 32, 256 * 1024  # as in the kernel
-TINY = 6
+PANEL, PRODUCT_WORKSPACE = factors.ROOM
+TINY = 6  # rows so short are faster without vectors
 # A larger matrix is left to `numpy.linalg`, where LAPACK has all the threads of its BLAS.
 LARGEST_FOR_ONE_THREAD = 512
 
@@ -29,8 +29,8 @@ def _own(
     if a.dtype.char not in _LOOPS:
         return None
     (rows, columns), item, exported = a.shape[-2:], a.dtype.itemsize, factors.__pyx_capi__
-    *loops, eliminate = _LOOPS[a.dtype.char]
-    loops.append(eliminate if max(rows, columns, width) > TINY else 0)
+    product, copy, eliminate = _LOOPS[a.dtype.char]
+    loops = product, copy, eliminate if max(rows, columns, width) > TINY else 0
     arguments = exported[function], *loops, operands, item, rows, columns, width
     work = 1000 + rows * columns * (100 + width * item // 8)
     workspace = PRODUCT_WORKSPACE + (scratch + PANEL * max(rows, columns)) * item

@@ -13,6 +13,7 @@ from runtime.plugin import (
     Op,
     Tensor,
     as_tensor,
+    fused,
     hookimpl,
     is_known,
     ops_in,
@@ -56,9 +57,8 @@ def _largest(x: Tensor, axes: Ints, keepdims: bool) -> Tensor:
     return without_axes(largest + moved / count, axes, keepdims)
 
 
-def _norm_over(x: Tensor, axes: Ints, keepdims: bool, p: Any) -> Tensor:
-    if p == 2:
-        return length(x, axes, keepdims)
+@fused
+def _other_norm(x: Tensor, axes: Ints, keepdims: bool, p: Any) -> Tensor:
     if p in (0, 1):
         terms = abs(x) if p else (x != 0).astype(real_dtype(x.dtype))
         return rt.ops.sum(terms, axes=axes, keepdims=keepdims)
@@ -86,10 +86,10 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: An
     axes = all_from_end("vector_norm", axis, x.ndim)
     if isinstance(ord, str):
         raise ValueError(f"vector_norm: ord must be a number, got {ord!r}")
-    if x.dtype.kind in "fc" and not x.dtype.is_half:
-        return _norm_over(x, axes, keepdims, ord)
     (dtype,) = inexact(x.dtype)
-    return _norm_over(x.astype(widened(dtype)), axes, keepdims, ord).astype(dtype)
+    x = x if x.dtype is widened(dtype) else x.astype(widened(dtype))
+    result = length(x, axes, keepdims) if ord == 2 else _other_norm(x, axes, keepdims, ord)
+    return result.astype(dtype) if dtype.is_half else result
 
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)

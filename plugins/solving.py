@@ -103,9 +103,12 @@ def _moved(da: Tensor | None, db: Tensor | None, x: Tensor) -> Any:
 
 
 def _lu_kernel(xp: Any, a: Any) -> Any:
+    """On a GPU this gives zeros: CuPy's solver takes no factors, and makes its own."""
     n = a.shape[-1]
-    lu = xp.concatenate([a, a[..., :1, :] if n else xp.zeros((*a.shape[:-2], 1, 0), a.dtype)], -2)
-    for matrix in lu.reshape(math.prod(a.shape[:-2]), n + 1, n):
+    lu = xp.zeros((*a.shape[:-2], n + 1, n), a.dtype)
+    for index in np.ndindex(a.shape[:-2]) if xp is np else ():
+        matrix = lu[index]
+        matrix[:n] = a[index]
         for j in range(n):
             matrix[n, j] = pivot = j + int(abs(matrix[j:n, j]).argmax())
             matrix[[j, pivot]] = matrix[[pivot, j]]
@@ -121,8 +124,9 @@ _lu = matrix_op(
     choose=for_lu,
     differentiable=False,
     dtypes=(rt.float32, rt.float64),
+    skip={"cuda": "the factors are for the CPU's solver alone"},
     cases=[Case((3, 3)), Case((2, 4, 4))],
-    doc="The LU factors in one matrix, as a constant, and under them a row of LAPACK's pivots.",
+    doc="For `solve` on the CPU: the LU factors in one matrix, and under them a row of pivots.",
 )
 
 

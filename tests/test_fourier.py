@@ -48,7 +48,7 @@ def test_every_axis_and_layout(name, dtype):
 
 
 @pytest.mark.parametrize(("name", "dtype"), CASES)
-@pytest.mark.parametrize("n", [512, 625, 1009, 2500, 131 * 137, 2 * 10007, 2**16])
+@pytest.mark.parametrize("n", [128, 625, 1009, 2500, 131 * 137, 2 * 10007, 2**16])
 def test_long_lines(name, dtype, n):
     x = rt.asarray(normal((n, 2), dtype))
     check(name, rt.copy(x[:, 0]), n)
@@ -64,6 +64,11 @@ def test_lines_do_not_leak_into_each_other(name):
     got = np.asarray(getattr(rt.fft, name)(x))
     assert np.isnan(got[3]).all()
     assert_array_equal(np.delete(got, [3, 4], 0), np.delete(clean, [3, 4], 0))
+
+
+def test_frequency_0_is_the_sum_also_of_an_infinity():
+    for n in (5, 8):
+        assert rt.fft.rfft(rt.asarray([1, np.inf, *[2] * n]))[0].item() == np.inf
 
 
 def test_quarter_turns_are_exact():

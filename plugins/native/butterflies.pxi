@@ -170,13 +170,25 @@ cdef inline void modulate(vector* out, vector* x, int64_t step, char* table, int
         times(out + 2 * k, x + 2 * k * step, &factor[0])
 
 
-cdef inline void untangle(vector* z, int64_t half, char* turns) noexcept nogil:
-    """Between the half + 1 frequencies of a real line, and those of its neighbours paired as points."""
+cdef inline void untangle(vector* z, int64_t half, char* turns, bint to_reals) noexcept nogil:
+    """Between the half + 1 frequencies of a real line, and those of its neighbours paired as points.
+
+    The results are doubled.
+    """
     cdef vector total[2]
     cdef vector difference[2]
     cdef vector other[2]
     cdef int64_t k
-    for k in range(half // 2 + 1):
+    # The first and the last frequency are real.
+    add(&total[0], &z[0], &z[2 * half if to_reals else 1])
+    subtract(&total[1], &z[0], &z[2 * half if to_reals else 1])
+    if to_reals:
+        assign(z, &total[0])
+    else:
+        for k in range(2):
+            add(&z[2 * half * k], &total[k], &total[k])
+            clear(&z[2 * half * k + 1])
+    for k in range(1, half // 2 + 1):
         assign(&other[0], z + 2 * (half - k))
         negate(&other[1])
         plus_minus(&total[0], &difference[0], z + 2 * k, &other[0])

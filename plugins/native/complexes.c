@@ -33,4 +33,5 @@
 
 OP(imag, "F->f", "D->d", 1, 2, 1, x[1], 0)
 OP(from_parts, "ff->F", "dd->D", 2, 1, 2, x[0], y[0])
+OP(conj, "F->F", "D->D", 1, 2, 2, x[0], -x[1])
 OP(negative, "F->F", "D->D", 1, 2, 2, -x[0], -x[1])

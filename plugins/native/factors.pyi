@@ -1,3 +1,4 @@
 from typing import Any
 
 __pyx_capi__: dict[str, Any]
+ROOM: tuple[int, int]

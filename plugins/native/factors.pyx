@@ -16,6 +16,8 @@ include "blocks.pxi"
 cdef enum:
     PANEL = 32  # reflectors that are applied at once
 
+ROOM = PANEL, RT_PRODUCT_WORKSPACE
+
 cdef struct Arguments:
     void* function  # one of the other exported functions
     Loops loops

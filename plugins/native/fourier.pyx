@@ -24,6 +24,8 @@ cdef extern from *:
     RT_VECTOR_KERNELS(short_lines, "F->F", "D->D")
     """
 
+LIMITS = MOST_LANES, LARGEST_RADIX
+
 ctypedef fused real:
     float
     double
@@ -164,12 +166,12 @@ cdef inline void write(vector* z, Lines y, Side side, char* factor) noexcept nog
 
 cdef inline void transform_points(vector** buffers, const Transform* t, int64_t size) noexcept nogil:
     cdef int64_t padded = t.passes.size
-    cdef int round
+    cdef int turn
     if t.chirp != NULL:
         modulate(buffers[0], buffers[0], 1, t.chirp, size)
         fill_with_zeros(buffers[0], 2 * size, 2 * padded)
-    for round in range(1 if t.chirp == NULL else 2):
-        if round:
+    for turn in range(1 if t.chirp == NULL else 2):
+        if turn:
             modulate(buffers[0], buffers[0], 1, t.response, padded)
         run_passes(buffers, &t.passes)
     if t.chirp != NULL:
@@ -189,21 +191,18 @@ cdef inline void transform_group(vector** buffers, const Transform* t) noexcept 
             clear(&z[2 * k + 1])
         filled *= 2
     fill_with_zeros(z, filled, 2 * (half + 1) if gives_reals else t.size if halves else 2 * t.size)
-    if gives_reals:
+    if gives_reals and halves:
+        untangle(z, half, t.turns, True)
+    elif gives_reals:
         clear(&z[1])
-        if halves:
-            clear(&z[2 * half + 1])
-            untangle(z, half, t.turns)
-        else:
-            mirror(z, t.size)
+        mirror(z, t.size)
     transform_points(buffers, t, half if halves else t.size)
     z = buffers[0]
     if gives_reals and not halves:
         for k in range(t.size):
             z[k] = z[2 * k]
     elif halves and not gives_reals:
-        assign(z + 2 * half, z)
-        untangle(z, half, t.turns)
+        untangle(z, half, t.turns, False)
         if t.target.length == t.size:
             mirror(z, t.size)
 
@@ -255,7 +254,10 @@ cdef inline void specialise() noexcept:
     <void>short_lines[rt_f64x8]
 
 
-# Long lines.
+# Long lines. After the workspace of `short_lines` comes room for two whole complex lines.
+
+cdef enum:
+    SHORTEST_THREADED = 8192
 
 cdef struct Long:
     int64_t item
@@ -286,8 +288,13 @@ cdef int run_group(void* context, int64_t part, char* workspace) noexcept nogil:
 
 
 cdef int run_sweep(const Stack* stack, Sweep sweep) noexcept nogil:
-    cdef int64_t groups = (sweep.source.count + MOST_LANES - 1) // MOST_LANES
-    return stack.parallel(run_group, &sweep, groups, (<Long*>stack.arguments).workspace)
+    cdef const Long* line = <Long*>stack.arguments
+    cdef int64_t part, groups = (sweep.source.count + MOST_LANES - 1) // MOST_LANES
+    if line.columns.size * line.rows.size >= SHORTEST_THREADED:
+        return stack.parallel(run_group, &sweep, groups, line.workspace)
+    for part in range(groups):
+        run_group(&sweep, part, stack.workspace)
+    return 0
 
 
 cdef void unpack(real* z, char* x, int64_t step, const Long* line, int64_t size) noexcept nogil:
@@ -339,14 +346,16 @@ cdef int transform_long(
 
 cdef api int long_lines(char** data, int64_t count, const int64_t* strides, void* context) noexcept nogil:
     cdef const Stack* stack = <Stack*>context
+    cdef const Long* line = <Long*>stack.arguments
+    cdef char* spare = stack.workspace + line.workspace
     cdef char* x
     cdef char* y
     cdef int64_t i
     cdef int status = 0
     for i in range(count):
         x, y = data[0] + i * strides[0], data[1] + i * strides[1]
-        if (<Long*>stack.arguments).item == sizeof(float):
-            status = status or transform_long(<float*>stack.workspace, stack, x, y, strides + 2)
+        if line.item == sizeof(float):
+            status = status or transform_long(<float*>spare, stack, x, y, strides + 2)
         else:
-            status = status or transform_long(<double*>stack.workspace, stack, x, y, strides + 2)
+            status = status or transform_long(<double*>spare, stack, x, y, strides + 2)
     return status

@@ -292,10 +292,12 @@ class Contract(Kernel):
     def plan(
         self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
     ) -> Plan:
-        dtype = outputs[0].dtype
-        operands = [*inputs, make_layout(dtype, outputs[0].shape)]
+        dtype, shape, labels = outputs[0].dtype, outputs[0].shape, attrs["labels"]
+        # Where nothing is summed, the result lies in memory as an elementwise op's would.
+        alike = [x for x, own in zip(inputs, labels) if own == labels[-1]]
+        operands = [*inputs, make_layout(dtype, shape, Elementwise.order_of(alike, shape))]
         shapes, strides = [x.shape for x in operands], [x.strides for x in operands]
-        axes = nest(*self.align(attrs["labels"], shapes, strides), [dtype.itemsize] * 3)
+        axes = nest(*self.align(labels, shapes, strides), [dtype.itemsize] * 3)
         return StepPlan(self.step(op.name, dtype, axes), (operands[2],))
 
 

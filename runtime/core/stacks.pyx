@@ -7,11 +7,13 @@ from libc.stdint cimport int64_t
 
 from .abi cimport rt_loop
 from .array cimport Array, empty
-from .layout cimport MAX_RANK
+from .layout cimport MAX_RANK, Layout, make_layout
 from .loop cimport Loop
 from .plans cimport Plan
 from .step cimport THREADED_WORK, Step, merge_axes
 from .threads cimport parallel
+
+from .dtypes import uint8
 
 cnp.import_array()
 
@@ -38,7 +40,11 @@ cdef int64_t as_word(object argument) except? -1:
 
 @cython.final
 cdef class StackStep(Step):
-    """Runs a `kernels.Problem` along the nest `axes`. `strides` are those within one problem."""
+    """Runs a `kernels.Problem` along the nest `axes`. `strides` are those within one problem.
+
+    If it has only one part, the operands are followed by the workspace, which may be large enough to
+    deserve the cache of buffers.
+    """
 
     cdef object problem  # which keeps alive what the arguments point at
     cdef rt_loop function
@@ -75,6 +81,9 @@ cdef class StackStep(Step):
 
     cdef int run(self, char** data, char* workspace) noexcept nogil:
         return self.run_range(data, workspace, 0, self.count)
+
+    cdef int run_alone(self, char** data) noexcept nogil:
+        return self.run(data, data[self.operands])
 
     cdef int run_threaded(self, char** data) noexcept nogil:
         cdef Job job = Job(<void*>self, data)
@@ -115,16 +124,19 @@ cdef class StackPlan(Plan):
 
     cdef Step step
     cdef list outputs
+    cdef Layout workspace
     cdef Plan fallback
 
-    def __init__(self, Step step, list outputs, Plan fallback):
+    def __init__(self, StackStep step, list outputs, Plan fallback):
+        self.workspace = make_layout(uint8, (step.workspace if step.parts == 1 else 0,))
         self.step, self.outputs, self.fallback = step, outputs, fallback
 
     cpdef object run(self, tuple arrays, dict attrs):
-        cdef char* data[MOST_OPERANDS]
+        cdef char* data[MOST_OPERANDS + 1]
+        cdef Array workspace = empty(self.workspace)
         cdef tuple results = tuple([empty(layout) for layout in self.outputs])
         cdef Py_ssize_t i
-        for i, array in enumerate(arrays + results):
+        for i, array in enumerate(arrays + results + (workspace,)):
             data[i] = (<Array>array).data
         try:
             self.step.execute(data)
@@ -132,4 +144,5 @@ cdef class StackPlan(Plan):
             pass
         else:
             return results[0] if len(results) == 1 else results
+        del workspace, results
         return self.fallback.run(arrays, attrs)
