@@ -91,7 +91,7 @@ _count_true = custom(
     Routine(lambda x: np.asarray(np.count_nonzero(x), np.int64), choose=_for_count),
     lambda x: Spec((), "int64"),
     differentiable=False,
-    batch=lambda batched, x: count_nonzero(x, tuple(range(1, x.ndim))),
+    batch=lambda batched, x: rt.sum(x != 0, tuple(range(1, x.ndim))),
     cuda=lambda x: (x != 0).sum(dtype=np.int64),
     reference=lambda x: np.asarray(np.count_nonzero(x), np.int64),
     cases=[Case((2, 3))],

@@ -197,9 +197,14 @@ def _chosen_vjp(g: Tensor, x: Tensor, index: Tensor, out: Tensor, axis: int) -> 
     return rt.where(chosen, -_total(others, (axis,)), others)
 
 
+@replayed
+def _chosen_value(x: Tensor, index: Tensor, axis: int) -> Tensor:
+    return rt.take_along_axis(_log_softmax(x, axes=(axis,)), index, axis)
+
+
 chosen_log_share = composite(
     "chosen_log_share",
-    replayed(lambda x, index, axis: rt.take_along_axis(_log_softmax(x, axes=(axis,)), index, axis)),
+    _chosen_value,
     jvp=[_chosen_jvp, None],
     vjp=[_chosen_vjp, None],
     batch="leading",

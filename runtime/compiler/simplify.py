@@ -59,10 +59,10 @@ class Simplifier:
     def single(self, spec: Spec, value: Value) -> Pieces:
         return Pieces(self.shape(spec), spec.dtype, [(1.0, value)])
 
-    def expands(self, node: Node, same: Node | None) -> bool:
-        """A composite's own routine beats its ops on rows that are long and lie in order."""
-        if same is None or node.kind != NodeKind.APPLY or not isinstance(node.op.kernel, Routine):
-            return same is not None
+    def expands(self, node: Node) -> bool:
+        """Whether a node gives way to its equivalent. On long rows, a composite's routine wins."""
+        if node.kind != NodeKind.APPLY or not isinstance(node.op.kernel, Routine):
+            return True
         x = self.results[node.inputs[0]]
         value = None if x.cuts or not x.terms[0] else x.terms[0][1]
         if value is None or node.device != "cpu" or x.shape[-1:] < (LONG_AXIS,):
@@ -362,9 +362,10 @@ def simplify(
         results[node] = simplifier.single(node, value)
     for node, same in order:
         if node not in results:
-            results[node] = (
-                results[same] if simplifier.expands(node, same) else simplifier.visit(node)
-            )
+            if same is not None and simplifier.expands(node):
+                results[node] = results[same]
+            else:
+                results[node] = simplifier.visit(node)
     values = [(simplifier.cutter.whole_value(results[y]), results[y].shape) for y in outputs]
     vars(simplifier).clear()  # it is part of reference cycles
     return graph, values
