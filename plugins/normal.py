@@ -8,20 +8,17 @@ import numpy as np
 
 import runtime as rt
 from runtime.plugin import (
-    FLOATS,
     Case,
     NativeLibrary,
     Op,
     Tensor,
-    composite,
     elementwise,
     hookimpl,
     ops_in,
-    replayed,
 )
 
 from .piecewise import bounded
-from .promotion import in_full_precision
+from .promotion import inexact
 from .references import from_scipy
 
 __all__ = ["erf", "erfc", "erfcinv", "erfinv", "log_ndtr", "ndtr", "ndtri"]
@@ -57,6 +54,15 @@ erfinv = elementwise(
     reference=from_scipy("erfinv"),
     doc="The inverse of erf.",
 )
+erfcinv = elementwise(
+    "erfcinv",
+    _native.erfcinv,
+    [lambda x, out: -rt.reciprocal(_erf_slope(out))],
+    promote=inexact,
+    domain=(0.2, 1.8),
+    reference=from_scipy("erfcinv"),
+    doc="The inverse of erfc.",
+)
 
 
 def _density(x: np.ndarray) -> np.ndarray:
@@ -84,15 +90,6 @@ ndtri = elementwise(
     domain=(0.1, 0.9),
     reference=from_scipy("ndtri"),
     doc="The inverse of ndtr.",
-)
-erfcinv = composite(
-    "erfcinv",
-    replayed(in_full_precision(lambda x: -math.sqrt(0.5) * ndtri(0.5 * x))),
-    dtypes=FLOATS,
-    domain=(0.2, 1.8),
-    reference=from_scipy("erfcinv"),
-    cases=[Case((5,))],
-    doc="The inverse of erfc.",
 )
 
 

@@ -11,20 +11,16 @@ import numpy as np
 import runtime as rt
 from runtime.plugin import (
     COMPLEXES,
-    FLOATS,
-    Case,
     NativeLibrary,
     Op,
     Tensor,
-    composite,
     elementwise,
     hookimpl,
     ops_in,
-    replayed,
     tensor_method,
 )
 
-from .promotion import in_full_precision
+from .promotion import inexact
 
 __all__ = [
     "acos", "arccos", "arcsin", "arctan", "arctan2", "asin", "atan", "atan2", "cos", "deg2rad",
@@ -147,20 +143,20 @@ atan2 = arctan2 = elementwise(
     doc="atan2(y, x): the angle of the point (x, y), from -pi to pi. Its slope at the origin is 0.",
 )
 
-deg2rad = radians = composite(
+deg2rad = radians = elementwise(
     "deg2rad",
-    replayed(in_full_precision(lambda x: x * (math.pi / 180))),
-    dtypes=FLOATS,
+    _native.deg2rad,
+    [math.pi / 180],
+    promote=inexact,
     reference=np.deg2rad,
-    cases=[Case((5,))],
     doc="Degrees as radians.",
 )
-rad2deg = degrees = composite(
+rad2deg = degrees = elementwise(
     "rad2deg",
-    replayed(in_full_precision(lambda x: x * (180 / math.pi))),
-    dtypes=FLOATS,
+    _native.rad2deg,
+    [180 / math.pi],
+    promote=inexact,
     reference=np.rad2deg,
-    cases=[Case((5,))],
     doc="Radians as degrees.",
 )
 
