@@ -137,8 +137,7 @@ def _scan(kind: str, letters: str, axes: Sequence[int], *operands: Any, flip: bo
     (outer, size, inner), parts = _sizes(x, groups), 1 + (x.dtype.kind == "c")
     steps = [strides[i] * parts for i in (0, 1) for strides in (found[0], found[-1])]
     sizes = (scans.KINDS[kind], ord(x.dtype.char.lower()), -flip, outer, size, inner * parts)
-    work = STEP * x.size * (3 if "best" in kind and inner == 1 else 1)
-    return Choice(ROUTINES["scan"], (*sizes, *steps), work, strided, order)
+    return Choice(ROUTINES["scan"], (*sizes, *steps), STEP * x.size, strided, order)
 
 
 def _without(choice: Choice | None, axes: Sequence[int], ndim: int) -> Choice | None:

@@ -20,8 +20,10 @@ cdef extern from * nogil:
 
 cdef enum:
     FAILED = 1
-    BATCH = 512  # of indices, from which a part picks its own
+    BATCH = 1024  # of indices, from which a part picks its own
     AHEAD = 16
+    LINE_BYTES = 64
+    MOST_LINES = 8
     # float32 is summed in float64 if the rows of the table get this many terms on average,
     MANY_TERMS = 64
     # or if one of them gets this many of the indices that are sampled.
@@ -135,8 +137,9 @@ cdef inline void combine(Total* target, const Number* source, Lookup* n) noexcep
 cdef inline void combine_rows(Total* table, const Number* tag, Share own, Lookup* n) noexcept nogil:
     """`table` starts at the row `own.first`."""
     cdef int64_t targets[BATCH + AHEAD]
-    cdef int64_t turns[BATCH]
-    cdef int64_t i, row, found, start = 0, pitch = n.inner * (n.width if Total is char else 1)
+    cdef int64_t turns[BATCH + AHEAD]
+    cdef int64_t i, j, row, found, start = 0, pitch = n.inner * (n.width if Total is char else 1)
+    cdef int64_t lines = min((n.inner * n.width + LINE_BYTES - 1) // LINE_BYTES, MOST_LINES)
     if own.last - own.first == n.size:
         for i in range(n.count):
             combine(table + wrapped(own.index[i], n.size) * pitch, <Number*>(own.rows + i * n.per_row), n)
@@ -148,8 +151,12 @@ cdef inline void combine_rows(Total* table, const Number* tag, Share own, Lookup
             targets[found], turns[found] = row * pitch, i * n.per_row
             found += <uint64_t>row < <uint64_t>(own.last - own.first)
         memset(&targets[found], 0, AHEAD * sizeof(int64_t))
+        memset(&turns[found], 0, AHEAD * sizeof(int64_t))
         for i in range(found):
-            prefetch(table + targets[i + AHEAD])
+            for j in range(lines):
+                prefetch(<char*>(table + targets[i + AHEAD]) + j * LINE_BYTES)
+                if lines > 1:  # the processor cannot foresee which rows are skipped
+                    prefetch(own.rows + turns[i + AHEAD] + j * LINE_BYTES)
             combine(table + targets[i], <Number*>(own.rows + turns[i]), n)
         start += BATCH
 

@@ -7,11 +7,10 @@ are distributed by their leading bits until a group fits NumPy's sorting network
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-include "keys.pxi"
 include "variants.pxi"
 
 ctypedef int (*sorter)(void* values, cnp.npy_intp count, void* array) noexcept nogil
@@ -41,6 +40,10 @@ cdef enum:
     FEW = 6
     TOGETHER = 8
 
+ctypedef fused Word:
+    int32_t
+    int64_t
+
 ctypedef fused Number:
     float
     double
@@ -65,7 +68,12 @@ def numpy_function(cnp.dtype dtype not None, str name):
 
 
 cdef inline Word key_at(const Word* x, int64_t place, Lines* n) noexcept nogil:
-    return key_of(x[place], n.floating, <Word>0) ^ <Word>-n.descending
+    """An integer that orders as the number with these bits does. Both zeros get one, and all NaNs one."""
+    cdef Word largest = <Word>(INT32_MAX if Word is int32_t else INT64_MAX)
+    cdef Word infinity = <Word>(0x7F800000 if Word is int32_t else 0x7FF0000000000000LL)
+    cdef Word bits = x[place], magnitude = bits & largest, sign = bits >> (8 * sizeof(Word) - 1)
+    cdef Word key = largest if magnitude > infinity else (magnitude ^ sign) - sign
+    return ((key & <Word>-n.floating) | (bits & <Word>(n.floating - 1))) ^ <Word>-n.descending
 
 
 cdef inline void by_ranks(const Word* x, char* result, Lines* n, int64_t size) noexcept nogil:
@@ -169,7 +177,7 @@ cdef inline void sort_places(
     const Word* x, int64_t* words, int64_t count, Lines* n, bint leading
 ) noexcept nogil:
     """Sorts the positions in `words`. If they are the `leading` ones, they need not be there yet."""
-    cdef int64_t i, j, start, place, low = INT64_MAX, high = INT64_MIN
+    cdef int64_t i, j, start, place, tied = 0, low = INT64_MAX, high = INT64_MIN
     cdef int bits = bit_length(n.size - 1)
     cdef int64_t positions = (1LL << bits) - 1
     for i in range(count):
@@ -181,7 +189,9 @@ cdef inline void sort_places(
         words[i] = (<uint64_t>key_at(x, place, n) - low) >> dropped << bits | place
     sort_words(words, count, n)
     # Where keys did not fit, those that now look equal are sorted again, by their low bits.
-    i = 1 if dropped else count
+    for i in range(1, count if dropped else 0):
+        tied |= words[i] ^ words[i - 1] <= positions
+    i = 1 if tied else count
     while i < count:
         start = i - 1
         while i < count and words[i] ^ words[start] <= positions:

@@ -8,7 +8,6 @@ in vectors, or else a few that overlap in the processor. Each is still computed 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-include "keys.pxi"
 include "variants.pxi"
 
 cdef extern from "runtime/scalar.h" nogil:
@@ -41,48 +40,55 @@ cdef struct Scan:
     int64_t steps[2]
 
 
+cdef inline Number turned(Number value, int64_t flip) noexcept nogil:
+    """With `flip` -1, what reverses the order of numbers, and is its own inverse."""
+    if Number is float or Number is double:
+        return value * <Number>(1 + 2 * flip)
+    else:
+        return value ^ <Number>flip
+
+
 cdef inline void walk(
     Kind kind, const Number* x, const Number* y, char* result, Scan* n, int64_t width, bint neighbours
 ) noexcept nogil:
-    """`width` lines from `x`, and for a recurrence `y`. For the best, they are the bits of the numbers."""
+    """`width` lines from `x`, and for a recurrence `y`."""
     cdef double totals[WIDEST]
     cdef Number states[WIDEST]
-    cdef Number keys[WIDEST]
     cdef int64_t leaders[WIDEST]
-    cdef Number key, value, flip = <Number>n.flip
-    cdef int64_t i, j, at, leads, size = n.size, inner = n.inner
+    cdef Number value
+    cdef int64_t i, j, at, flip = n.flip, size = n.size, inner = n.inner
     cdef int64_t x_step = n.steps[0], x_gap = 1 if neighbours else n.blocks[0]
     cdef int64_t y_step = n.steps[1], y_gap = 1 if neighbours else n.blocks[1]
-    cdef bint floating = n.letter == c"f" or n.letter == c"d"
+    cdef bint leads
     for j in range(width):
-        totals[j], states[j], keys[j], leaders[j] = -0.0, PRODUCT <= kind <= OTHERS, 0, 0
+        totals[j], states[j], leaders[j] = -0.0, PRODUCT <= kind <= OTHERS, 0
     for i in range(size):
         for j in range(width):
             value, at = x[i * x_step + j * x_gap], i * inner + j if neighbours else i + j * size
-            if Number is float or Number is double:
-                if kind == SUM:
-                    totals[j] += value
-                    states[j] = <Number>totals[j]
-                elif kind == RECURRENCE:
-                    states[j] = value * states[j] + y[i * y_step + j * y_gap] if i else y[j * y_gap]
+            if kind >= BEST:
+                value = turned(value, flip)
+                # NaN beats all. Of ties, and of NaNs, `FIRST_BEST` keeps the first.
+                if kind == FIRST_BEST:
+                    leads = (not value <= states[j]) & (states[j] == states[j])
                 else:
-                    if kind == OTHERS:
-                        (<Number*>result)[at] = states[j]
-                    states[j] *= value
+                    leads = (value >= states[j]) | (value != value)
+                if leads | (i == 0):
+                    states[j], leaders[j] = value, i
+            elif kind == SUM and Number is float:
+                totals[j] += value
+                states[j] = <Number>totals[j]
             elif kind == SUM:
-                states[j] += value
-            elif kind == BEST:
-                key = key_of(value, floating, flip)
-                states[j] = value if (key >= keys[j]) | (i == 0) else states[j]
-                keys[j] = max(key, keys[j]) if i else key
+                states[j] = states[j] + value if i else value
+            elif kind == RECURRENCE:
+                states[j] = value * states[j] + y[i * y_step + j * y_gap] if i else y[j * y_gap]
             else:
-                key = key_of(value, floating, flip)
-                leads = -<int64_t>(key >= keys[j] if kind == LATEST_BEST else key > keys[j])
-                leaders[j], keys[j] = max(leaders[j], i & leads), max(key, keys[j]) if i else key
+                if kind == OTHERS:
+                    (<Number*>result)[at] = states[j]
+                states[j] *= value
             if kind == LATEST_BEST:
                 (<int64_t*>result)[at] = leaders[j]
             elif kind != FIRST_BEST and kind != LAST_PRODUCT and kind != OTHERS:
-                (<Number*>result)[at] = states[j]
+                (<Number*>result)[at] = turned(states[j], flip) if kind == BEST else states[j]
     for j in range(width):
         if kind == FIRST_BEST:
             (<int64_t*>result)[j] = leaders[j]
@@ -161,30 +167,30 @@ cdef inline void scan_numbers(
 ) noexcept nogil:
     if n.kind == SUM:
         walk_lines(SUM, x, data, n, part, parts)
-    elif Number is int32_t or Number is int64_t:
-        if n.kind == BEST:
-            walk_lines(BEST, x, data, n, part, parts)
-        elif n.kind == LATEST_BEST:
-            walk_lines(LATEST_BEST, x, data, n, part, parts)
+    elif n.kind == BEST:
+        walk_lines(BEST, x, data, n, part, parts)
+    elif n.kind == LATEST_BEST:
+        walk_lines(LATEST_BEST, x, data, n, part, parts)
+    elif n.kind == FIRST_BEST:
+        walk_lines(FIRST_BEST, x, data, n, part, parts)
+    elif Number is float or Number is double:
+        if n.kind == PRODUCT:
+            walk_lines(PRODUCT, x, data, n, part, parts)
+        elif n.kind == LAST_PRODUCT:
+            walk_lines(LAST_PRODUCT, x, data, n, part, parts)
+        elif n.kind == OTHERS:
+            walk_lines(OTHERS, x, data, n, part, parts)
         else:
-            walk_lines(FIRST_BEST, x, data, n, part, parts)
-    elif n.kind == PRODUCT:
-        walk_lines(PRODUCT, x, data, n, part, parts)
-    elif n.kind == LAST_PRODUCT:
-        walk_lines(LAST_PRODUCT, x, data, n, part, parts)
-    elif n.kind == OTHERS:
-        walk_lines(OTHERS, x, data, n, part, parts)
-    else:
-        walk_lines(RECURRENCE, x, data, n, part, parts)
+            walk_lines(RECURRENCE, x, data, n, part, parts)
 
 
 cdef int scan "scan"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
     cdef Scan n = (<Scan*>sizes)[0]
-    if n.letter == c"f" and n.kind < BEST:
+    if n.letter == c"f":
         scan_numbers(<float*>data[0], data, n, part, parts)
-    elif n.letter == c"d" and n.kind < BEST:
+    elif n.letter == c"d":
         scan_numbers(<double*>data[0], data, n, part, parts)
-    elif n.letter == c"f" or n.letter == c"i":
+    elif n.letter == c"i":
         scan_numbers(<int32_t*>data[0], data, n, part, parts)
     else:
         scan_numbers(<int64_t*>data[0], data, n, part, parts)

@@ -40,6 +40,12 @@ Attrs = dict[str, Any]
 ELEMENTS_PER_PART, MOST_PARTS = 1 << 15, 64
 
 
+def _in_order(dtype: DType, shape: Strides, order: Sequence[int]) -> Layout:
+    """The dense layout whose axes lie in this order in memory, from the outermost."""
+    strides = dict(zip(order, contiguous_strides(tuple([shape[axis] for axis in order]))))
+    return make_layout(dtype, shape, tuple([strides[axis] for axis in range(len(shape))]))
+
+
 class Kernel:
     """`widens` says that halves are computed in float32 and rounded once at the end.
 
@@ -321,8 +327,15 @@ class Assemble(Kernel):
     def plan(
         self, op: Any, inputs: Sequence[Layout], outputs: Sequence[Spec], attrs: Attrs
     ) -> Plan:
-        dtype = outputs[0].dtype
-        result = make_layout(dtype, outputs[0].shape)
+        shape, axes = outputs[0].shape, tuple(range(outputs[0].ndim))
+        # Inputs that all lie in one order keep it, so that none is transposed.
+        orders = {
+            tuple(sorted(axes, key=lambda axis: -abs(x.strides[axis]))) if all(x.strides) else axes
+            for x in inputs
+            if x.ndim == len(shape)
+        }
+        keeps = len(orders) == 1 and not self.overlay
+        result = _in_order(outputs[0].dtype, shape, orders.pop() if keeps else axes)
         windows = self.windows(result.shape, result.strides, [x.shape for x in inputs], **attrs)
         steps = [
             (self.step(op.name, x, strides, self.combine if i else None), offset)
@@ -419,9 +432,7 @@ class Routine(Function):
         chosen = None if is_empty else self.choose(*inputs, **attrs)
         if chosen is None:
             return general
-        order = chosen.order or range(len(shape))
-        strides = dict(zip(order, contiguous_strides(tuple([shape[axis] for axis in order]))))
-        result = make_layout(dtype, shape, tuple([strides[axis] for axis in range(len(shape))]))
+        result = _in_order(dtype, shape, chosen.order or range(len(shape)))
         parts = min(chosen.work // ELEMENTS_PER_PART, MOST_PARTS)
         return RoutinePlan(chosen, parts, result, self.updates, general)
 

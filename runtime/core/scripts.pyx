@@ -229,6 +229,10 @@ cdef class Script:
             return self.run(tensors, consumes)
         if self.compiled is None:
             self.compiled = compile(self.traced, tensors)
+            # Later sums follow the order of memory, so the bits depend on that too.
+            if not self.always and layouts_of(self.compiled(*tensors)) != layouts_of(self.run(tensors, False)):
+                self.work = 0
+                return self.run(tensors, False)
         return self.compiled(*tensors)
 
     cdef inline bint is_worth_compiling(self, list tensors) except -1:
@@ -297,6 +301,10 @@ cdef bint is_exact_when_fused(Node node) except -1:
     moves = isinstance(kernel, Assemble) and kernel.combine is None
     plain = (isinstance(kernel, Elementwise) or moves or not node.inputs) and node.op.function is None
     return plain and node.shape is not None and node.device == "cpu"
+
+
+cdef list layouts_of(object results):
+    return [(<Tensor>x).array.layout for x in ([results] if type(results) is Tensor else results)]
 
 
 cdef inline Tensor fresh(Tensor tensor):
