@@ -95,24 +95,26 @@ def segment_min(data: Any, /, segment_ids: Any, num_segments: Any = None) -> Ten
 
 def _tally_kernel(ids: Any, weights: Any = None, *, least: int) -> Any:
     try:
-        return np.bincount(ids, weights, least)
+        totals = np.bincount(ids, weights, least)
     except ValueError:
         lookups.check_range("bincount", ids, np.iinfo(np.int64).max, wrap=False)
         raise
+    return totals if weights is None else totals.astype(weights.dtype, copy=False)
 
 
 def _tally_on_gpu(ids: Any, *weights: Any, least: int) -> Any:
     counts = _tally_kernel(ids, least=least)
     if not weights:
         return counts
-    return on_gpu.scatter(np.add, np.zeros_like(counts, np.float64), ids, weights[0], (0, 1), 0)
+    zeros, terms = np.zeros_like(counts, np.float64), weights[0].astype(np.float64)
+    return on_gpu.scatter(np.add, zeros, ids, terms, (0, 1), 0).astype(weights[0].dtype)
 
 
 _tally = custom(
     "tally",
     Function(_tally_kernel, writable=True),
     None,
-    promote=lambda ids, *weights: (rt.int64, *[rt.float64 for _ in weights]),
+    promote=lambda ids, *weights: (rt.int64, *[inexact(dtype)[0] for dtype in weights]),
     cuda=_tally_on_gpu,
     reference=_tally_kernel,
     cases=[Case([2, 0, 2], least=4)],
@@ -130,16 +132,13 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0, *, length: Any 
         raise ValueError(f"bincount: expected a vector of integers, got {x.shape} {x.dtype}")
     if weights is None and length is None:
         return _tally(x, least=minlength)
-    ids = x.astype(rt.int64, copy=False)
-    if weights is None:
-        return _segments("bincount", "add", filled(1, ids, x.shape), ids, length)
-    weights = as_tensor(weights)
+    weights = filled(1, x, x.shape, rt.int64) if (counts := weights is None) else as_tensor(weights)
+    is_constant = length is None and has_value(weights) and not weights.requires_grad
+    if is_constant and weights.shape == x.shape and weights.dtype.kind != "c":
+        return _tally(x, weights, least=minlength)
     require_same(weights.shape, x.shape, "bincount: {} weights for {}", weights.shape, x.shape)
-    dtype = weights.dtype if weights.dtype.kind in "fc" else rt.float64
-    is_constant = has_value(weights) and not weights.requires_grad
-    if is_constant and dtype.kind == "f" and length is None:
-        return _tally(ids, weights, least=minlength).astype(dtype, copy=False)
-    weights = weights.astype(dtype, copy=False)
+    weights = weights if counts else weights.astype(inexact(weights.dtype)[0], copy=False)
+    ids = x.astype(rt.int64, copy=False)
     return _segments("bincount", "add", weights, ids, _count_of("bincount", ids, length, minlength))
 
 

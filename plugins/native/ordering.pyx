@@ -223,7 +223,8 @@ cdef inline void pick_places(
     for rank in range(n.count):
         key = taken
         for i in range(padded):
-            keys[i], places[i] = taken if places[i] == place else keys[i], taken if places[i] == place else places[i]
+            keys[i] = taken if places[i] == place else keys[i]
+            places[i] = taken if places[i] == place else places[i]
             key = min(key, keys[i])
         place = taken
         for i in range(padded):

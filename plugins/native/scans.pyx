@@ -55,11 +55,10 @@ cdef inline void walk(
     cdef double totals[WIDEST]
     cdef Number states[WIDEST]
     cdef int64_t leaders[WIDEST]
-    cdef Number value
-    cdef int64_t i, j, at, flip = n.flip, size = n.size, inner = n.inner
+    cdef Number value, best
+    cdef int64_t i, j, at, leader, flip = n.flip, size = n.size, inner = n.inner
     cdef int64_t x_step = n.steps[0], x_gap = 1 if neighbours else n.blocks[0]
     cdef int64_t y_step = n.steps[1], y_gap = 1 if neighbours else n.blocks[1]
-    cdef bint leads
     for j in range(width):
         totals[j], states[j], leaders[j] = -0.0, PRODUCT <= kind <= OTHERS, 0
     for i in range(size):
@@ -67,13 +66,14 @@ cdef inline void walk(
             value, at = x[i * x_step + j * x_gap], i * inner + j if neighbours else i + j * size
             if kind >= BEST:
                 value = turned(value, flip)
-                # NaN beats all. Of ties, and of NaNs, `FIRST_BEST` keeps the first.
+                # NaN beats all. gcc vectorises these choices only when they are made one by one.
                 if kind == FIRST_BEST:
-                    leads = (not value <= states[j]) & (states[j] == states[j])
+                    leader = leaders[j] if value <= states[j] else i
+                    leaders[j] = leader if states[j] == states[j] else leaders[j]
                 else:
-                    leads = (value >= states[j]) | (value != value)
-                if leads | (i == 0):
-                    states[j], leaders[j] = value, i
+                    leaders[j] = i if (value >= states[j]) | (value != value) else leaders[j]
+                best = value if value > states[j] else states[j]
+                states[j] = (value if value != value else best) if i else value
             elif kind == SUM and Number is float:
                 totals[j] += value
                 states[j] = <Number>totals[j]

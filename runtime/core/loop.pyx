@@ -38,6 +38,9 @@ cnp.import_ufunc()
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 CHEAP = tuple([f"rt_{name}" for name in "abs copysign fma floor ceil trunc round isfinite isinf".split()])
 
+# The loops that convert between dtypes, by (source, target). They come with the op `astype`.
+CASTS = {}
+
 cdef enum:
     FOREIGN_COST = 12
 

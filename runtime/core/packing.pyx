@@ -214,8 +214,8 @@ cdef inline bint copy_in_vectors(
         if rows.source != size or min(rows.count, columns.count) < 4:
             return False
         fitting = 2 * size * min(rows.count, columns.count)
-    elif level == RT_AVX512:
-        fitting = 64  # its masks cost nothing
+    elif level == RT_AVX512 and fitting != 16 and fitting != 32:
+        fitting = 64  # its masks cost little
     while level and 16 << level > fitting:
         level -= 1
     data[0], data[1], tile[0], tile[1] = <char*>source, target, rows, columns

@@ -21,7 +21,7 @@ from .tensor cimport Tensor
 import numpy as np
 
 from .devices import backend
-from .loop import blame_kernel, checked_results
+from .loop import CASTS, blame_kernel, checked_results
 from .stretch import Stretch
 
 cnp.import_array()
@@ -39,9 +39,6 @@ cdef list latest = [None] * LATEST_SLOTS
 # What stands for the attributes in the key of a plan that serves all their values.
 ANY_ATTRS = {"": None}
 cdef dict any_attrs = ANY_ATTRS
-
-# The loops that convert between dtypes, by (source, target). They come with the op `astype`.
-CASTS = {}
 
 
 cdef class Plan:

@@ -230,9 +230,10 @@ cdef class Script:
         if self.compiled is None:
             self.compiled = compile(self.traced, tensors)
             # Later sums follow the order of memory, so the bits depend on that too.
-            if not self.always and layouts_of(self.compiled(*tensors)) != layouts_of(self.run(tensors, False)):
-                self.work = 0
-                return self.run(tensors, False)
+            if not self.always:
+                results = self.run(tensors, False)
+                self.work *= layouts_of(results) == layouts_of(self.compiled(*tensors))
+                return results
         return self.compiled(*tensors)
 
     cdef inline bint is_worth_compiling(self, list tensors) except -1:

@@ -21,7 +21,7 @@ from .threads cimport parallel, thread_count
 
 import math
 
-from .loop import PythonLoop
+from .loop import CASTS, PythonLoop
 
 cdef enum:
     MOST_SLOTS = 384  # operands and temporaries
@@ -83,7 +83,7 @@ cdef class Stretch(Step):
     cdef int64_t* leading  # the axes outside a piece, innermost first: a size, then a stride per operand
     cdef int inputs, operands, slot_count, instruction_count, leading_count
     cdef int64_t rows, columns, height, width, pieces
-    cdef bint single_call, by_rows, prefetches
+    cdef bint single_call, by_rows, prefetches, only_packs
 
     def __init__(
         self, str name, list axes, int inputs, int operands, list itemsizes, list instructions,
@@ -111,6 +111,8 @@ cdef class Stretch(Step):
         if self.instruction_count > 1 or self.workspace:
             self.choose_prefetches(footprints)
         self.store_instructions(instructions)
+        copies = len(itemsizes) == 2 and self.loops == [CASTS.get(self.loops[0].inputs * 2)]
+        self.only_packs = copies and self.workspace and not self.by_rows
         self.pieces = repeats * ceiling(self.rows, self.height) * ceiling(self.columns, self.width)
         self.work = repeats * self.rows * self.columns * self.cost()
         self.single_call = self.pieces == 1 and self.instruction_count == 1 and not self.workspace and (
@@ -334,6 +336,15 @@ cdef class Stretch(Step):
         cdef Slot* slot
         cdef char* start
         cdef int i, status
+        if self.only_packs:  # then straight from one operand to the other
+            slot = self.slots
+            copy_tile(
+                planes[1] + row * slot[1].row + column * slot[1].column,
+                planes[0] + row * slot[0].row + column * slot[0].column,
+                Axis(height, slot[1].row, slot[0].row), Axis(width, slot[1].column, slot[0].column),
+                slot.itemsize,
+            )
+            return 0
         for i in range(self.operands):
             slot = &self.slots[i]
             start = planes[i] + row * slot.row + column * slot.column
