@@ -112,11 +112,12 @@ def test_each_norm_has_its_own_scale(axis, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("length", [2, 16, 17, 129, 5000])
+@pytest.mark.parametrize("length", [2, 3, 4, 16, 17, 129, 5000])
 def test_many_dot_products(length, dtype):
     a, b = RNG.integers(-3, 4, (2, 3, 21, length)).astype(dtype)
     assert (np.asarray(rt.vecdot(a, b)) == np.vecdot(a, b)).all()
     assert (np.asarray(rt.einsum("ijk,ijk->ji", a, b)) == np.vecdot(a, b).T).all()
+    assert (np.asarray(rt.asarray(a) @ rt.asarray(b)[0, 0, ::-1]) == a @ b[0, 0, ::-1]).all()
 
 
 def test_the_gradient_of_parsevals_sum():

@@ -308,6 +308,50 @@ cdef inline void multiply_vectors(
         first += group
 
 
+# Points of two to four coordinates, one after the other, times one vector or times as many points.
+
+cdef inline void dot_points(
+    real* c, char** data, int64_t count, int k, int64_t b_k, bint shared
+) noexcept nogil:
+    """With a constant k, the compiler vectorises this across the points."""
+    cdef real* a = <real*>data[0]
+    cdef real* b = <real*>data[1]
+    cdef real weights[4]
+    cdef real total
+    cdef int64_t i, j
+    for j in range(k):
+        weights[j] = b[j * b_k]
+    for i in range(count):
+        total = 0
+        for j in range(k):
+            total += a[i * k + j] * (weights[j] if shared else b[i * k + j])
+        c[i] = total
+
+
+cdef inline void dot_any_points(real* c, char** data, int64_t count, const rt_product* p) noexcept nogil:
+    if p.k == 2:
+        dot_points(c, data, count, 2, p.b_k, p.m > 1)
+    elif p.k == 3:
+        dot_points(c, data, count, 3, p.b_k, p.m > 1)
+    else:
+        dot_points(c, data, count, 4, p.b_k, p.m > 1)
+
+
+cdef inline bint multiplied_as_points(
+    vector* tag, const rt_product* p, char** data, int64_t count, const int64_t* strides
+) noexcept nogil:
+    cdef int64_t item = itemsize(tag)
+    cdef bint by_one = p.m > 1 and count == 1 and p.a_m == p.k and p.c_m == 1
+    cdef bint by_many = p.m == p.b_k == 1 and strides[0] == strides[1] == p.k * item and strides[2] == item
+    if not (2 <= p.k <= 4 and (by_one or by_many)) or p.accumulate:
+        return False
+    if item == sizeof(float):
+        dot_any_points(<float*>data[2], data, count * p.m, p)
+    else:
+        dot_any_points(<double*>data[2], data, count * p.m, p)
+    return True
+
+
 # Products whose batch axis is the contiguous one.
 
 cdef inline bint batch_is_contiguous(vector* tag, const rt_product* p, const int64_t* strides) noexcept nogil:

@@ -249,7 +249,8 @@ cdef inline void choose_blocks(vector* tag, Plan* plan) noexcept nogil:
         # A panel of B stays in L1 while A streams past; far-flung rows of B would collide there.
         plan.pack_b = s.b_n != item or s.m >= 96 and s.b_k > 2048
         plan.along_n = min(s.m, s.k) <= ROWS and s.n * item > 2048 and not (plan.pack_b or plan.stage_c)
-        plan.block_k = 16 if plan.along_n else 256
+        # The prefetcher follows only a few rows that each lie in pages of their own.
+        plan.block_k = 256 if not plan.along_n else 8 if s.b_k > 4096 else 16
         plan.block_terms = terms_within(512, min(s.k, plan.block_k))
         plan.block_m = 384
         plan.block_n = width if plan.pack_b or plan.stage_c else s.n
@@ -295,6 +296,8 @@ cdef int product "product"(
     cdef Plan plan
     if count >= lanes(tag) and batch_is_contiguous(tag, p, strides):
         multiply_across_batch(tag, p, data, count)
+        return 0
+    if p.n == p.a_k == p.terms == 1 and multiplied_as_points(tag, p, data, count, strides):
         return 0
     if p.m == p.n == p.a_k == p.b_k == p.terms == 1:
         multiply_vectors(tag, p, data, count, strides)
