@@ -7,6 +7,7 @@ that window, which `gather` reads and `scatter_set` writes.
 from __future__ import annotations
 
 import math
+import operator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,9 +15,15 @@ import numpy as np
 
 import runtime as rt
 from runtime.plugin import (
+    Case,
+    Function,
+    Op,
     Tensor,
     as_tensor,
     basic_index,
+    custom,
+    has_value,
+    hookimpl,
     is_known,
     read_window,
     replayed,
@@ -33,6 +40,7 @@ from .slicing import get_slice, set_slice
 
 __all__: list[str] = []
 
+FEW = 4096
 _MISFIT = "index: a mask of shape {} does not match the sizes {}"
 
 
@@ -134,6 +142,17 @@ def _table(x: Tensor, selection: Selection) -> Tensor:
     return x if selection.order is None else rt.ops.permute_dims(x, axes=selection.order)
 
 
+_masked_rows = custom(
+    "masked_rows",
+    Function(operator.getitem, widens=False),
+    None,
+    cuda=operator.getitem,
+    reference=operator.getitem,
+    cases=[Case((3, 2), [True, False, True])],
+    doc="x[mask], where no derivative is wanted. Unlike a gather, it needs no plan for each count.",
+)
+
+
 @replayed
 def _read(x: Tensor, key: Any) -> Tensor:
     # One array is the commonest of these keys, and needs no parsing.
@@ -141,6 +160,8 @@ def _read(x: Tensor, key: Any) -> Tensor:
         if key.dtype.kind == "i" and x.ndim:
             return gather(x, key, axes=(0, 1), batch=0)
         if key.dtype is rt.bool and key.shape == x.shape[: key.ndim]:
+            if x.size <= FEW and x.device == "cpu" and has_value(x) and not x.requires_grad:
+                return _masked_rows(x, key)
             return gather(x, rt.flatnonzero(key), axes=(0, key.ndim), batch=0)
     selection = _selection(x, *_layout(x, key))
     return gather(_table(x, selection), selection.flat, axes=selection.axes, batch=0)
@@ -183,3 +204,8 @@ def _stretch_into(x: Tensor, index: Any, value: Any) -> Tensor:
 
 tensor_method("__getitem__", partial(read_window, get_slice, _read))
 tensor_method("__setitem__", partial(write_window, set_slice, _stretch_into, _write.reusing))  # type: ignore[attr-defined]
+
+
+@hookimpl
+def runtime_ops() -> list[Op]:
+    return [_masked_rows]

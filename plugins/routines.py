@@ -243,6 +243,12 @@ def for_searchsorted(lines: Any, values: Any, side: str) -> Choice | None:
     return Choice(ROUTINES["search"], sizes, STEP * values.size * size.bit_length())
 
 
+def for_isin(x: Any, members: Any) -> Choice | None:
+    if not (x.dtype.char == members.dtype.char == "l" and members.size):
+        return None
+    return Choice(ROUTINES["isin"], (x.size, members.size), STEP * x.size, rereads=True)
+
+
 def rows_of_lookup(table: Spec, index: Spec, axes: tuple[int, int], batch: int) -> list[Cut]:
     """The independent axes of a table, an index, and the rows that it chooses."""
     cuts: list[Cut] = [(i, i if i < batch else None, i) for i in range(axes[0])]

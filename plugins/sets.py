@@ -15,12 +15,12 @@ from runtime.plugin import (
     composite,
     hookimpl,
     ops_in,
-    public_composite,
     replayed,
 )
 
 from .creation import filled
 from .devices import as_operands
+from .routines import for_isin
 
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 
@@ -108,16 +108,28 @@ def unique(
     return results if len(results) > 1 else results[0]
 
 
-@replayed
-@public_composite("x1", "x2", reference=np.isin, cases=[Case([[1, 2], [3, 4]], [4, 1, 7])])
-def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Tensor:
-    """Whether each element of `x1` is in `x2`, or with `invert`, is not."""
-    x, members = as_operands(x1, x2)
+def _found_by_search(x: Tensor, members: Tensor) -> Tensor:
     members = rt.sort(members, None)
     # One more entry stands for the place after the last, and is there even if there are no members.
     padded = rt.concat([members, filled(0, members, (1,))])
     places = rt.searchsorted(members, x)
-    found = (padded[places] == x) & (places < members.size)
+    return (padded[places] == x) & (places < members.size)
+
+
+_isin = composite(
+    "isin",
+    replayed(_found_by_search),
+    routine={"choose": for_isin},
+    reference=np.isin,
+    cases=[Case([[1, 2], [3, 4]], [4, 1, 7]), Case([[1, 2], [3, 4]], [4, -1000])],
+    doc="Whether each element of x is among the members.",
+)
+
+
+@replayed
+def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Tensor:
+    """Whether each element of `x1` is in `x2`, or with `invert`, is not."""
+    found = _isin(*as_operands(x1, x2))
     return ~found if invert else found
 
 

@@ -186,6 +186,19 @@ def test_assignments_write_in_place():
         assert address() == start
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int8", "complex128"])
+def test_small_parts_are_written_in_place_in_any_layout(dtype):
+    data = np.arange(60.0).reshape(3, 4, 5)
+    keys = [(1, 2, 3), (0, ..., slice(None, None, -2)), (slice(1, 1), 0), (..., 1, None, 2), -1]
+    for key, transposed in itertools.product(keys, (False, True)):
+        x = rt.asarray(data.T, dtype).T if transposed else rt.asarray(data, dtype)
+        for value in (7, -data[key]):
+            x[key] = value if type(value) is int else rt.asarray(value.T, dtype).T
+            assert x.tolist() == assigned(data, key, value).tolist()
+        mask = rt.asarray(data[..., 0] > 20)
+        assert x[mask].tolist() == np.array(x.tolist())[data[..., 0] > 20].tolist()
+
+
 def test_an_empty_mask_selects_nothing():
     x, mask = rt.ones((2, 3)), rt.zeros(0, rt.bool)
     x[mask] = 0.0

@@ -98,6 +98,23 @@ def test_searching_among_ties_and_nans(dtype, side):
         same(rt.searchsorted(line, values, side), np.searchsorted(line, values, side))
 
 
+@pytest.mark.parametrize("members", [[-3, 5, 5, 900], [7], [-(2**63), 2**63 - 1, 4], [2**63 - 1]])
+def test_membership_of_close_and_distant_integers(members, at_any_thread_count):
+    values = np.append(np.arange(-30_000, 30_000), [-(2**63), 2**63 - 1])
+    same(
+        at_any_thread_count(lambda: rt.isin(values, members)), np.isin(values, members, kind="sort")
+    )
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+@pytest.mark.parametrize("kind", ["bits", "ties", "rising", "close"])
+def test_ranks_are_found_without_a_whole_sort(kind, dtype):
+    for shape in [(9, 4), (9, 7), (5, 100), (2, 3000), (40_000,)]:
+        data, size = awkward(kind, shape, dtype), shape[-1]
+        for ranks in [(0,), (size // 2, size // 2 - 1, size - 1), (1,) * 40, tuple(range(4))]:
+            same(rt.ops.order_statistics(data, ranks=ranks), np.sort(data)[..., list(ranks)])
+
+
 SHAPES = [(1, 1), (9, 2), (7, 3), (5, 4), (6, 33), (3, 40, 5), (40, 2100), (9000, 4)]
 
 

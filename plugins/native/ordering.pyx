@@ -8,7 +8,7 @@ are distributed by their leading bits until a group fits NumPy's sorting network
 cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
 include "variants.pxi"
@@ -396,9 +396,30 @@ cdef int search(char** data, const int64_t* sizes, int64_t part, int64_t parts) 
     return 0
 
 
+cdef int isin(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
+    """`sizes` holds the numbers of int64 values and members. It declines members that lie far apart."""
+    cdef const int64_t* values = <int64_t*>data[0]
+    cdef const int64_t* members = <int64_t*>data[1]
+    cdef int64_t i, low = members[0], high = low
+    for i in range(sizes[1]):
+        low, high = min(low, members[i]), max(high, members[i])
+    cdef uint64_t span = <uint64_t>high - low
+    cdef char* table = <char*>calloc(span + 2, 1) if span < <uint64_t>(4 * (sizes[0] + sizes[1])) else NULL
+    if table == NULL:
+        return FAILED
+    cdef char* found = data[2]
+    for i in range(sizes[1]):
+        table[members[i] - low] = True
+    for i in range(sizes[0] * part // parts, sizes[0] * (part + 1) // parts):
+        found[i] = table[min(<uint64_t>values[i] - low, span + 1)]
+    free(table)
+    return 0
+
+
 LONGEST_RANKS = MOST_RANKS
 ROUTINES = {
     "sort": widest(sort_variants),
     "search": PyCapsule_New(<void*>search, NULL, NULL),
+    "isin": PyCapsule_New(<void*>isin, NULL, NULL),
     "find": PyCapsule_New(<void*>find, NULL, NULL),
 }
