@@ -11,6 +11,7 @@ from .promotion import inexact, signed
 __all__ = ["add", "divide", "lerp", "multiply", "negative", "positive", "subtract", "true_divide"]
 
 _native = NativeLibrary("runtime_plugins.native.arithmetic")
+_complex = NativeLibrary("runtime_plugins.native.complexes")
 
 add: Op = elementwise("add", [_native.add, np.add], [1, 1], arithmetic="+", doc="x + y.")
 subtract = elementwise(
@@ -23,7 +24,7 @@ subtract = elementwise(
 )
 negative = elementwise(
     "negative",
-    _native.negative + NativeLibrary("runtime_plugins.native.complexes").negative,
+    _native.negative + _complex.negative,
     [-1],
     promote=signed,
     arithmetic="neg",
@@ -41,9 +42,10 @@ positive = elementwise(
 )
 multiply = elementwise(
     "multiply",
-    [_native.multiply, np.multiply],
+    _native.multiply + _complex.multiply,
     [lambda x, y, out: y, lambda x, y, out: x],
     arithmetic="*",
+    reference=np.multiply,
     doc="x * y.",
 )
 divide = true_divide = elementwise(

@@ -2,7 +2,7 @@
 #include <runtime/loops.h>
 
 /* A loop whose inputs x and y have `parts` reals each, and whose output has `out_parts`. The strides
- * are constants in most inlined copies of the run, which is what lets those vectorise. */
+ * are constants in each inlined copy of the run, which is what lets those vectorise. */
 #define LOOP(name, T, arity, parts, out_parts, real, imag)                                       \
     RT_INLINE int name##_run(char **data, int64_t count, int64_t by_x, int64_t by_y, int64_t by) { \
         char *xs = data[0], *ys = data[arity - 1], *outs = data[arity];                          \
@@ -20,7 +20,12 @@
         if (by == out && by_x == in && by_y == in) return name##_run(data, count, in, in, out);  \
         if (by == out && by_x == in && by_y == 0) return name##_run(data, count, in, 0, out);    \
         if (by == out && by_x == 0 && by_y == in) return name##_run(data, count, 0, in, out);    \
-        return name##_run(data, count, by_x, by_y, by);                                          \
+        for (int64_t i = 0; i < count; i++) { /* one by one, since a reduction reads its result */ \
+            char *element[] = {data[0] + i * by_x, data[arity - 1] + i * by_y, NULL};            \
+            element[arity] = data[arity] + i * by;                                               \
+            name##_run(element, 1, 0, 0, 0);                                                     \
+        }                                                                                        \
+        return RT_OK;                                                                            \
     }                                                                                            \
     RT_VARIANTS(name)
 
@@ -35,3 +40,4 @@ OP(imag, "F->f", "D->d", 1, 2, 1, x[1], 0)
 OP(from_parts, "ff->F", "dd->D", 2, 1, 2, x[0], y[0])
 OP(conj, "F->F", "D->D", 1, 2, 2, x[0], -x[1])
 OP(negative, "F->F", "D->D", 1, 2, 2, -x[0], -x[1])
+OP(multiply, "FF->F", "DD->D", 2, 2, 2, x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0])

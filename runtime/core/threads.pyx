@@ -103,16 +103,18 @@ cdef int park_exception(object error) noexcept:
     return -last_ticket
 
 
+cdef int park_raised() noexcept with gil:
+    try:
+        reraise_pending()
+    except BaseException as error:
+        return park_exception(error)
+    return 0
+
+
 cdef int park_pending_exception() noexcept nogil:
     """The status for an exception that a foreign loop left on this thread, or 0."""
-    if not exception_pending():
-        return 0
-    with gil:
-        try:
-            reraise_pending()
-        except BaseException as error:
-            return park_exception(error)
-    return 0
+    # With a `with gil` block in here, Cython would take the GIL on every return.
+    return park_raised() if exception_pending() else 0
 
 
 cdef object exception_for(int status, str name):
