@@ -118,6 +118,7 @@ def test_many_dot_products(length, dtype):
     assert (np.asarray(rt.vecdot(a, b)) == np.vecdot(a, b)).all()
     assert (np.asarray(rt.einsum("ijk,ijk->ji", a, b)) == np.vecdot(a, b).T).all()
     assert (np.asarray(rt.asarray(a) @ rt.asarray(b)[0, 0, ::-1]) == a @ b[0, 0, ::-1]).all()
+    assert (np.asarray(rt.inner(b[0, 0], a)) == a @ b[0, 0]).all()
 
 
 def test_the_gradient_of_parsevals_sum():

@@ -310,45 +310,57 @@ cdef inline void multiply_vectors(
 
 # Points of two to four coordinates, one after the other, times one vector or times as many points.
 
-cdef inline void dot_points(
-    real* c, char** data, int64_t count, int k, int64_t b_k, bint shared
-) noexcept nogil:
+cdef struct Points:
+    char* points
+    char* other
+    int64_t count, k
+    bint shared  # whether `other` is one vector, whose coordinates are `step` apart
+    int64_t step
+
+
+cdef inline void dot_points(real* c, Points x, int k) noexcept nogil:
     """With a constant k, the compiler vectorises this across the points."""
-    cdef real* a = <real*>data[0]
-    cdef real* b = <real*>data[1]
+    cdef real* a = <real*>x.points
+    cdef real* b = <real*>x.other
     cdef real weights[4]
     cdef real total
     cdef int64_t i, j
     for j in range(k):
-        weights[j] = b[j * b_k]
-    for i in range(count):
+        weights[j] = b[j * x.step]
+    for i in range(x.count):
         total = 0
         for j in range(k):
-            total += a[i * k + j] * (weights[j] if shared else b[i * k + j])
+            total += a[i * k + j] * (weights[j] if x.shared else b[i * k + j])
         c[i] = total
 
 
-cdef inline void dot_any_points(real* c, char** data, int64_t count, const rt_product* p) noexcept nogil:
-    if p.k == 2:
-        dot_points(c, data, count, 2, p.b_k, p.m > 1)
-    elif p.k == 3:
-        dot_points(c, data, count, 3, p.b_k, p.m > 1)
+cdef inline void dot_any_points(real* c, Points x) noexcept nogil:
+    if x.k == 2:
+        dot_points(c, x, 2)
+    elif x.k == 3:
+        dot_points(c, x, 3)
     else:
-        dot_points(c, data, count, 4, p.b_k, p.m > 1)
+        dot_points(c, x, 4)
 
 
 cdef inline bint multiplied_as_points(
     vector* tag, const rt_product* p, char** data, int64_t count, const int64_t* strides
 ) noexcept nogil:
-    cdef int64_t item = itemsize(tag)
-    cdef bint by_one = p.m > 1 and count == 1 and p.a_m == p.k and p.c_m == 1
-    cdef bint by_many = p.m == p.b_k == 1 and strides[0] == strides[1] == p.k * item and strides[2] == item
-    if not (2 <= p.k <= 4 and (by_one or by_many)) or p.accumulate:
-        return False
-    if item == sizeof(float):
-        dot_any_points(<float*>data[2], data, count * p.m, p)
+    cdef Points x
+    if count == p.n == p.a_k == p.c_m == 1 and p.a_m == p.k:
+        x = Points(data[0], data[1], p.m, p.k, True, p.b_k)
+    elif count == p.m == p.b_k == p.c_n == 1 and p.b_n == p.k:
+        x = Points(data[1], data[0], p.n, p.k, True, p.a_k)
+    elif p.m == p.n == p.a_k == p.b_k == 1 and strides[2] == itemsize(tag):
+        if not strides[0] == strides[1] == p.k * itemsize(tag):
+            return False
+        x = Points(data[0], data[1], count, p.k, False, 1)
     else:
-        dot_any_points(<double*>data[2], data, count * p.m, p)
+        return False
+    if itemsize(tag) == sizeof(float):
+        dot_any_points(<float*>data[2], x)
+    else:
+        dot_any_points(<double*>data[2], x)
     return True
 
 

@@ -297,8 +297,9 @@ cdef int product "product"(
     if count >= lanes(tag) and batch_is_contiguous(tag, p, strides):
         multiply_across_batch(tag, p, data, count)
         return 0
-    if p.n == p.a_k == p.terms == 1 and multiplied_as_points(tag, p, data, count, strides):
-        return 0
+    if 2 <= p.k <= 4 and p.terms == 1 and not p.accumulate:
+        if multiplied_as_points(tag, p, data, count, strides):
+            return 0
     if p.m == p.n == p.a_k == p.b_k == p.terms == 1:
         multiply_vectors(tag, p, data, count, strides)
         return 0
