@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from runtime.compiler.chain import merge_arithmetic
+from runtime.compiler.running.chain import merge_arithmetic
 from runtime.core.dtypes import as_dtype
 from runtime.core.loop import INSTRUCTION_SET, INSTRUCTION_SETS
 from runtime.core.stretch import Stretch

@@ -15,7 +15,7 @@ from ..core.grad_mode import is_grad_enabled
 from ..core.graph import current_trace, current_watcher
 from ..core.layout import Spec
 from ..core.tensor import Tensor, contents
-from .arguments import (
+from .entering.arguments import (
     Static,
     fitted,
     flatten,
@@ -26,10 +26,10 @@ from .arguments import (
     static_key,
     thawed,
 )
-from .entry import Entry, Shortcut, is_input, takes_shortcuts
-from .guards import Guard, all_hold
+from .entering.entry import Entry, Shortcut, is_input, takes_shortcuts
+from .entering.guards import Guard, all_hold
+from .entering.reach import Reach
 from .program import Program
-from .reach import Reach
 from .recorded import MOST_BINDINGS, remember
 from .tracing import Entangled, tape_state
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..core.graph import Node, NodeKind
-from .expanding import equivalent
 from .recorded import Recorded
+from .simplifying.expanding import equivalent
 
 
 class Line(NamedTuple):

@@ -9,8 +9,8 @@ from ..core.dtypes import DType
 from ..core.layout import make_layout
 from ..core.plans import CASTS
 from ..plugin.registry import ops
+from .simplifying.values import Operation, Value, names_of, size_of
 from .tasks import Buffer, Ints, Operand, Ref, Task, call_task
-from .values import Operation, Value, names_of, size_of
 
 
 def _ref(value: Value, names: Ints) -> Ref:

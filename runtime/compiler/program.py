@@ -19,8 +19,8 @@ from ..core.sizes import Size, evaluate
 from ..core.tensor import Tensor, assign, contents, resolved, snapshot
 from ..plugin.registry import ops
 from . import drawing, listing
-from .arguments import fitted, flatten, leaf_names, parameters_of, static_key
 from .calls import call
+from .entering.arguments import fitted, flatten, leaf_names, parameters_of, static_key
 from .recorded import Recorded
 from .tracing import Entangled, Trace, are_linked, is_dead, tape_state
 

@@ -15,11 +15,11 @@ from ..core.graph import Node, NodeKind, ancestors
 from ..core.layout import Layout, Spec
 from ..core.sizes import Size, SizeTable, evaluate, require
 from ..core.tensor import Tensor, constant, contents
-from .expanding import primitive_order
 from .lower import lower
-from .merging import merged
-from .schedule import schedule
-from .simplify import simplify
+from .scheduling.schedule import schedule
+from .simplifying.expanding import primitive_order
+from .simplifying.merging import merged
+from .simplifying.simplify import simplify
 from .tasks import Operand, Task
 
 MOST_BINDINGS = 64

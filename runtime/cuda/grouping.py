@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from ..compiler.fusion import fuse
+from ..compiler.scheduling.fusion import fuse
 from ..compiler.tasks import Buffer, Task
 from . import products
 from .launches import MOST_REDUCTIONS, Launch, LibraryCall

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..compiler.placement import place
+from ..compiler.scheduling.placement import place
 from ..compiler.tasks import Buffer, Operand
 from ..core.array import Array
 from ..core.dtypes import uint8

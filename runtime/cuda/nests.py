@@ -11,8 +11,8 @@ import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
-from ..compiler.fusion import Group
-from ..compiler.steps import describe
+from ..compiler.scheduling.fusion import Group
+from ..compiler.scheduling.steps import describe
 from ..compiler.tasks import Buffer, Ref, Task
 from ..core.array import from_scalar
 from .axes import Axis, ceiling, is_dense, merged

@@ -6,9 +6,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from ..compiler import schedule as cpu
-from ..compiler.placement import last_uses
 from ..compiler.recorded import Recorded
+from ..compiler.scheduling import schedule as cpu
+from ..compiler.scheduling.placement import last_uses
 from ..compiler.tasks import Buffer, Ints, Operand, Ref, Task
 from ..core.array import Array
 from ..core.devices import common_device

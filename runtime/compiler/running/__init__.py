@@ -1,0 +1,1 @@
+"""What runs a schedule on the CPU, without Python."""
