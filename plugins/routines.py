@@ -235,6 +235,10 @@ def for_order_statistics(x: Spec, ranks: tuple[int, ...]) -> Choice | None:
     return _sort(x, -1, len(ranks), False, False, ranks)
 
 
+def for_ranked_places(x: Spec, ranks: tuple[int, ...]) -> Choice | None:
+    return _sort(x, -1, len(ranks), True, False, ranks)
+
+
 def for_searchsorted(lines: Any, values: Any, side: str) -> Choice | None:
     stack, size = math.prod(lines.shape[:-1]), lines.shape[-1]
     if lines.dtype.char not in "fdil" or (not lines.contiguous and lines.size > 64 * values.size):

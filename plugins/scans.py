@@ -286,13 +286,15 @@ def _running_extreme_kernel(
     return scan(np.maximum if largest else np.minimum, x, axis)
 
 
+def _running_extreme_jvp(t: Tensor, x: Tensor, out: Tensor, axis: int, largest: bool) -> Tensor:
+    return rt.take_along_axis(t, _running_best(x, axis=axis, largest=largest), axis)
+
+
 _running_extreme = custom(
     "running_extreme",
     Routine(_running_extreme_kernel, choose=for_running_extreme, independent=rows_of_scan),
     lambda x, axis, largest: spec_along(x, axis),
-    jvp=[
-        lambda t, x, out, **attrs: rt.take_along_axis(t, _running_best(x, **attrs), attrs["axis"])
-    ],
+    jvp=[_running_extreme_jvp],
     batch="leading",
     cuda=lambda x, axis, largest: _running_extreme_kernel(x, axis, largest, on_gpu.scanned),
     reference=_running_extreme_kernel,

@@ -17,6 +17,7 @@ from runtime.plugin import (
     composite,
     custom,
     hookimpl,
+    is_known,
     ops_in,
     public_composite,
     replayed,
@@ -27,12 +28,21 @@ from runtime.plugin import (
 from . import on_gpu
 from .axes import as_size, from_end, spec_along
 from .reductions import reduced_spec
-from .routines import for_argsort, for_first_places, for_order_statistics, for_sort, rows_of_scan
+from .routines import (
+    for_argsort,
+    for_first_places,
+    for_order_statistics,
+    for_ranked_places,
+    for_sort,
+    rows_of_scan,
+)
 from .scans import Chosen
 from .shaping import flattened_if_none
-from .slicing import along, reversed_along
+from .slicing import reversed_along
 
 __all__ = ["argsort", "kthvalue", "sort", "topk"]
+
+FEW = 32
 
 
 def _argsort_kernel(x: Any, axis: int, descending: bool, stable: bool) -> Any:
@@ -116,8 +126,27 @@ def _ranked_spec(x: Spec, ranks: tuple[Any, ...]) -> Spec:
     return Spec((*x.shape[:-1], len(ranks)), x.dtype)
 
 
+def _ranked_places_kernel(x: Any, ranks: tuple[int, ...]) -> Any:
+    return x.argsort(-1, "stable")[..., list(ranks)]
+
+
+_RANKS = [Case((6,), ranks=(2, 3)), Case((2, 3), ranks=(0, 2, 0)), Case((2, 20), ranks=(7, 19))]
+
+_ranked_places = custom(
+    "ranked_places",
+    Routine(_ranked_places_kernel, choose=for_ranked_places, independent=rows_of_scan),
+    lambda x, ranks: Spec(_ranked_spec(x, ranks).shape, "int64"),
+    differentiable=False,
+    batch="leading",
+    cuda=lambda x, ranks: _ranked_places_kernel(on_gpu.sortable(x), ranks),
+    reference=_ranked_places_kernel,
+    cases=_RANKS,
+    doc="The indices that a stable `argsort` of the last axis would put at `ranks`.",
+)
+
+
 def _ranked_jvp(t: Tensor, x: Tensor, out: Tensor, ranks: tuple[Any, ...]) -> Tensor:
-    return rt.take_along_axis(t, argsort(x)[..., list(ranks)])
+    return rt.take_along_axis(t, _ranked_places(x, ranks=ranks))
 
 
 order_statistics = custom(
@@ -128,7 +157,7 @@ order_statistics = custom(
     batch="leading",
     cuda=lambda x, ranks: np.sort(on_gpu.sortable(x))[..., list(ranks)],
     reference=lambda x, ranks: np.sort(x)[..., list(ranks)],
-    cases=[Case((6,), ranks=(2, 3)), Case((2, 3), ranks=(0, 2, 0))],
+    cases=_RANKS,
     doc="The elements that sorting the last axis would put at `ranks`, found without sorting.",
 )
 
@@ -212,8 +241,10 @@ def kthvalue(x: Any, /, k: Any, axis: int = -1, keepdims: bool = False) -> Chose
     size = x.shape[axis]
     require((k >= 1) & (k <= size), "kthvalue: k must be within 1 and {}, got {}", size, k)
     lines, shape = rt.moveaxis(x, axis, -1), reduced_spec(Spec(x.shape), (axis,), keepdims).shape
-    last = along(_first_places(lines, count=k, descending=False), -1, k - 1, k)
-    index = last.reshape(*lines.shape[:-1], 1)
+    if is_known(k) and k <= FEW:
+        index = _first_places(lines, count=k, descending=False)[..., -1:]
+    else:
+        index = _ranked_places(lines, ranks=(k - 1,))
     return Chosen(rt.take_along_axis(lines, index).reshape(shape), index.reshape(shape))
 
 

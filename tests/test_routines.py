@@ -113,6 +113,8 @@ def test_ranks_are_found_without_a_whole_sort(kind, dtype):
         data, size = awkward(kind, shape, dtype), shape[-1]
         for ranks in [(0,), (size // 2, size // 2 - 1, size - 1), (1,) * 40, tuple(range(4))]:
             same(rt.ops.order_statistics(data, ranks=ranks), np.sort(data)[..., list(ranks)])
+            places = np.argsort(data, stable=True)[..., list(ranks)]
+            same(rt.ops.ranked_places(data, ranks=ranks), places)
 
 
 SHAPES = [(1, 1), (9, 2), (7, 3), (5, 4), (6, 33), (3, 40, 5), (40, 2100), (9000, 4)]
@@ -208,6 +210,17 @@ def test_rows_are_written_in_order(shape, dtype, at_any_thread_count):
                 lambda op=op, y=spread: op(x, index, y, axes=(1, 2), batch=0)
             )
             np.testing.assert_allclose(found, expected, 1e-6, 1e-3 if name == "add" else 0)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_sorted_ids_add_in_order(dtype, width):
+    rng = np.random.default_rng(0)
+    ids, rows = np.sort(rng.integers(0, 300, 9000)), rng.normal(0, 9, (9000, width)).astype(dtype)
+    ids[4000::3] = rng.integers(-300, 300, len(ids[4000::3]))
+    expected = np.ones((300, width), dtype)
+    np.add.at(expected, ids, rows)
+    same(rt.index_add(np.ones_like(expected), 0, ids, rows), expected)
 
 
 def test_a_bad_index_at_the_end_leaves_a_shared_table_unwritten():

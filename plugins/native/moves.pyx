@@ -21,8 +21,10 @@ cdef extern from * nogil:
 cdef enum:
     FAILED = 1
     BATCH = 1024  # of indices, from which a part picks its own
-    AHEAD = 16
+    AHEAD = 32
+    NARROW = 4
     LINE_BYTES = 64
+    CACHED_BYTES = 1 << 20
     MOST_LINES = 8
     # float32 is summed in float64 if the rows of the table get this many terms on average,
     MANY_TERMS = 64
@@ -68,12 +70,15 @@ cdef inline int gather_rows(
     cdef const char* table
     cdef const char* source
     cdef char* target = data[2] + first * n.inner * width
+    cdef bint far = n.size * n.per_row > CACHED_BYTES
     while left:
         table, stop = tables + outer * n.per_outer, min(n.count, start + left)
         for i in range(start, stop):
             row = wrapped(index[i], n.size)
             if <uint64_t>row >= <uint64_t>n.size:
                 return FAILED
+            if plain and far:
+                prefetch(table + wrapped(index[min(i + AHEAD, stop - 1)], n.size) * n.per_row)
             if plain or n.minor == 1:
                 source = table + row * n.per_row
             else:
@@ -134,12 +139,40 @@ cdef inline void combine(Total* target, const Number* source, Lookup* n) noexcep
             target[j] = new if new != new else old
 
 
+cdef inline bint has_runs(const int64_t* index, Lookup* n) noexcept nogil:
+    cdef int64_t i, repeats = 0
+    for i in range(AHEAD if n.count > AHEAD else 0):
+        repeats += index[i] == index[i + 1]
+    return 4 * repeats > 3 * AHEAD
+
+
+cdef inline void add_runs(Total* table, const Number* tag, Share own, Lookup* n) noexcept nogil:
+    """A row stays in registers while its index repeats, as sorted ones do."""
+    cdef Total totals[NARROW]
+    cdef int64_t j, index, i = 0
+    cdef Total* row
+    while i < n.count:
+        index = own.index[i]
+        row = table + wrapped(index, n.size) * n.inner
+        for j in range(n.inner):
+            totals[j] = row[j]
+        while i < n.count and own.index[i] == index:
+            for j in range(n.inner):
+                totals[j] += <Total>(<Number*>(own.rows + i * n.per_row))[j]
+            i += 1
+        for j in range(n.inner):
+            row[j] = totals[j]
+
+
 cdef inline void combine_rows(Total* table, const Number* tag, Share own, Lookup* n) noexcept nogil:
     """`table` starts at the row `own.first`."""
     cdef int64_t targets[BATCH + AHEAD]
     cdef int64_t turns[BATCH + AHEAD]
     cdef int64_t i, j, row, found, start = 0, pitch = n.inner * (n.width if Total is char else 1)
     cdef int64_t lines = min((n.inner * n.width + LINE_BYTES - 1) // LINE_BYTES, MOST_LINES)
+    if own.last - own.first == n.size and n.mode == ADD and n.inner <= NARROW and has_runs(own.index, n):
+        add_runs(table, tag, own, n)
+        return
     if own.last - own.first == n.size:
         for i in range(n.count):
             combine(table + wrapped(own.index[i], n.size) * pitch, <Number*>(own.rows + i * n.per_row), n)
@@ -244,13 +277,13 @@ cdef inline void set_rows(int64_t* tag, char** data, Lookup n, int64_t first, in
 cdef int scatter "scatter"(char** data, const int64_t* sizes, int64_t part, int64_t parts) noexcept nogil:
     """Each part owns a range of the tables' rows, and writes what is sent there in order.
 
-    Nothing is written unless all indices are in range.
+    Nothing is written to a batch unless all its indices are in range.
     """
     cdef Lookup n = (<Lookup*>sizes)[0]
-    cdef int64_t i, total = n.batch * n.outer * n.size, outside = 0
+    cdef int64_t i, span = n.outer * n.size, total = n.batch * span, outside = 0
     cdef int64_t first = total * part // parts, last = total * (part + 1) // parts
     cdef const int64_t* index = <int64_t*>data[1]
-    for i in range(n.batch * n.count):
+    for i in range(first // span * n.count, (last + span - 1) // span * n.count):
         # The sign bit is set by an index beyond either end.
         outside |= (index[i] + n.size) | (n.size - 1 - index[i])
     if outside < 0:

@@ -50,8 +50,8 @@ ctypedef fused Number:
     int32_t
     int64_t
 
-# The input is (lines, size), and the result (lines, count): sorted values, or the first of their
-# `places`. Values may be chosen by `ranks`. `sorters` are NumPy's sorts for int32 and int64.
+# The input is (lines, size), and the result (lines, count): sorted values or their `places`, either
+# the first or those at `ranks`. `sorters` are NumPy's sorts for int32 and int64.
 cdef struct Lines:
     int64_t sorters[2]
     int64_t itemsize, floating, lines, size, count, places, descending, ranked
@@ -91,10 +91,11 @@ cdef inline void by_ranks(const Word* x, char* result, Lines* n, int64_t size) n
             rank += keys[j] < keys[i]
         places[rank] = i
     for i in range(n.count):
+        j = places[n.ranks[i] if n.ranked else i]
         if n.places:
-            (<int64_t*>result)[i] = places[i]
+            (<int64_t*>result)[i] = j
         else:
-            (<Word*>result)[i] = x[places[n.ranks[i] if n.ranked else i]]
+            (<Word*>result)[i] = x[j]
 
 
 cdef inline int bit_length(uint64_t value) noexcept nogil:
@@ -258,6 +259,24 @@ cdef inline void first_places(const Word* x, int64_t* words, int64_t room, Lines
         start = stop
 
 
+cdef inline int64_t place_of(const Word* x, const Word* ordered, int64_t rank, Lines* n) noexcept nogil:
+    """Where the value at `rank` of the `ordered` ones came from, had the sort been stable."""
+    cdef Word key = key_at(ordered, rank, n)
+    cdef int64_t i, equal, start = 0
+    for i in range(n.size):
+        rank -= key_at(x, i, n) < key
+    while start + NETWORK <= n.size:
+        equal = 0
+        for i in range(NETWORK):
+            equal += key_at(x + start, i, n) == key
+        if equal > rank:
+            break
+        start, rank = start + NETWORK, rank - equal
+    while rank >= 0:
+        start, rank = start + 1, rank - (key_at(x, start, n) == key)
+    return start - 1
+
+
 cdef inline int sort_lines(
     const Word* x, char* results, Lines* n, int64_t first, int64_t last
 ) noexcept nogil:
@@ -276,14 +295,17 @@ cdef inline int sort_lines(
             by_ranks(x + line * 4, result, n, 4)
         elif size <= SHORT:
             by_ranks(x + line * size, result, n, size)
-        elif n.places:
+        elif n.places and not n.ranked:
             first_places(x + line * size, words if words else <int64_t*>result, room, n)
             for i in range(n.count if words else 0):
                 (<int64_t*>result)[i] = words[i]
         else:
             sort_values(x + line * size, <Word*>words if words else <Word*>result, size, n)
             for i in range(n.ranked):
-                (<Word*>result)[i] = (<Word*>words)[n.ranks[i]]
+                if n.places:
+                    (<int64_t*>result)[i] = place_of(x + line * size, <Word*>words, n.ranks[i], n)
+                else:
+                    (<Word*>result)[i] = (<Word*>words)[n.ranks[i]]
     free(words)
     return 0
 
