@@ -192,9 +192,10 @@ _eig = matrix_op(
     "eig",
     lambda xp, a: tuple([_as_complex(xp, part) for part in xp.linalg.eig(a)]),
     _eig_spec,
-    choose=lambda a: by_lapack("eig", a),
+    # In single precision, LAPACK may give the vectors other signs than NumPy's.
+    choose=lambda a: by_lapack("eig", a) if a.dtype.char in "dD" else None,
     jvp=[_eig_jvp],
-    skip=_FREE | {"values": "the signs of the vectors depend on the precision"},
+    skip=_FREE,
     cases=_SQUARE,
     doc="The eigenvalues and right eigenvectors, always complex.",
 )

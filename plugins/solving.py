@@ -103,18 +103,17 @@ def _moved(da: Tensor | None, db: Tensor | None, x: Tensor) -> Any:
 
 
 def _lu_kernel(xp: Any, a: Any) -> Any:
-    """On a GPU this gives zeros: CuPy's solver takes no factors, and makes its own."""
-    n = a.shape[-1]
-    lu = xp.zeros((*a.shape[:-2], n + 1, n), a.dtype)
-    for index in np.ndindex(a.shape[:-2]) if xp is np else ():
-        matrix = lu[index]
-        matrix[:n] = a[index]
-        for j in range(n):
-            matrix[n, j] = pivot = j + int(abs(matrix[j:n, j]).argmax())
-            matrix[[j, pivot]] = matrix[[pivot, j]]
-            matrix[j + 1 : n, j] /= matrix[j, j] if matrix[j, j] else 1
-            matrix[j + 1 : n, j + 1 :] -= matrix[j + 1 : n, j, None] * matrix[j, j + 1 :]
-    return lu
+    """Elimination a column at a time, in all matrices at once. No library offers its factors."""
+    n, count = a.shape[-1], math.prod(a.shape[:-2])
+    lu, each = xp.zeros((count, n + 1, n), a.dtype), xp.arange(count)
+    lu[:, :n] = a.reshape(count, n, n)
+    for j in range(n):
+        lu[:, n, j] = pivots = j + abs(lu[:, j:n, j]).argmax(1)
+        lu[each, pivots], lu[:, j] = lu[:, j].copy(), lu[each, pivots]
+        below, divisors = lu[:, j + 1 : n], lu[:, j, j, None]
+        below[..., j] /= xp.where(divisors == 0, 1, divisors)
+        below[..., j + 1 :] -= below[..., j, None] * lu[:, j, None, j + 1 :]
+    return lu.reshape(*a.shape[:-2], n + 1, n)
 
 
 _lu = matrix_op(
@@ -124,9 +123,8 @@ _lu = matrix_op(
     choose=for_lu,
     differentiable=False,
     dtypes=(rt.float32, rt.float64),
-    skip={"cuda": "the factors are for the CPU's solver alone"},
     cases=[Case((3, 3)), Case((2, 4, 4))],
-    doc="For `solve` on the CPU: the LU factors in one matrix, and under them a row of pivots.",
+    doc="For `solve`: the LU factors in one matrix, and under them a row of pivots.",
 )
 
 

@@ -130,9 +130,10 @@ def _merit(seed: Task, row: int, members: dict[Task, int]) -> float:
             break
     if seed.kind == "contract":
         return merit * rows**0.01
-    # Of the contiguous axis, a block would take short runs.
-    slivers = 0 < row == len(seed.dims) - 1 and (rows < 1024 or seed.volume > 128 * rows)
-    return merit / 2 if slivers else merit
+    if not 0 < row == len(seed.dims) - 1:
+        return merit
+    # Of the contiguous axis a block would take short runs, and the shorter the more lies across it.
+    return merit / max(seed.volume / rows / 64, 2 if rows < 1024 else 1)
 
 
 def _best_region(seed: Task) -> dict[Task, int]:
