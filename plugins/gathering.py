@@ -162,6 +162,8 @@ def _coordinates(name: str, x: Tensor, index: Any) -> tuple[Tensor, tuple[int, i
     message = "{}: the last axis of the index {} must hold 1 to {} coordinates"
     require(0 < depth <= x.ndim, message, name, index.shape, x.ndim)
     parts = [index[..., axis] for axis in range(depth)]
+    if depth == 1:
+        return parts[0], (0, 1)
     return lookups.flat_index(*parts, sizes=x.shape[:depth], wrap=True, caller=name), (0, depth)
 
 

@@ -16,6 +16,7 @@ from .native import moves, ordering, scans
 ROUTINES = moves.ROUTINES | ordering.ROUTINES | scans.ROUTINES
 MODES = ("set", "add", "max", "min")
 SORTERS = [ordering.numpy_function(np.dtype(name), "sort") for name in ("int32", "int64")]
+MOST_AXES = 32
 CACHED_BYTES, LINE_BYTES = 1 << 19, 64
 SHORTEST_VECTORISED, SHORTEST_SHARED = 32, 1 << 14
 # Work for each element, where a copy takes 1.
@@ -103,9 +104,14 @@ def for_scatter(mode: str) -> Callable[..., Choice | None]:
     return choose
 
 
-def for_flat_index(*indices: Spec, sizes: tuple[int, ...], wrap: bool, caller: str) -> Choice:
-    count = math.prod(indices[0].shape)
-    return Choice(ROUTINES["flat_index"], (count, len(sizes), wrap, *sizes), count * len(sizes))
+def for_flat_index(*indices: Any, sizes: tuple[int, ...], wrap: bool, caller: str) -> Choice | None:
+    count, steps = indices[0].size, [_strides(index, [range(index.ndim)]) for index in indices]
+    axes = [n for size, step in zip(sizes, steps) for n in (size, step[0] if step else 1)]
+    strided = [i for i, step in enumerate(steps) if step]
+    found = Choice(
+        ROUTINES["flat_index"], (count, len(sizes), wrap, *axes), count * len(sizes), strided
+    )
+    return found if len(sizes) <= MOST_AXES else None
 
 
 def for_iota(size: int) -> Choice:

@@ -302,15 +302,15 @@ cdef int scatter "scatter"(char** data, const int64_t* sizes, int64_t part, int6
 cdef int flat_index "flat_index"(
     char** data, const int64_t* sizes, int64_t part, int64_t parts
 ) noexcept nogil:
-    """`sizes` holds the number of elements and of axes, whether indices wrap, and each axis's size."""
-    cdef int64_t i, axis, size, turn, position, axes = sizes[1], outside = 0
+    """`sizes` holds the numbers of elements and axes, whether indices wrap, and each one's size and stride."""
+    cdef int64_t i, axis, size, step, turn, position, axes = sizes[1], outside = 0
     cdef int64_t* result = <int64_t*>data[axes]
     cdef const int64_t* index
     for axis in range(axes):
-        index, size = <int64_t*>data[axis], sizes[3 + axis]
+        index, size, step = <int64_t*>data[axis], sizes[3 + 2 * axis], sizes[4 + 2 * axis]
         turn = size * sizes[2]
         for i in range(sizes[0] * part // parts, sizes[0] * (part + 1) // parts):
-            position = wrapped(index[i], turn)
+            position = wrapped(index[i * step], turn)
             outside |= position | (size - 1 - position)
             result[i] = result[i] * size + position if axis else position
     return FAILED if outside < 0 else 0
