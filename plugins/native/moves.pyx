@@ -302,7 +302,7 @@ cdef int scatter "scatter"(char** data, const int64_t* sizes, int64_t part, int6
 cdef int flat_index "flat_index"(
     char** data, const int64_t* sizes, int64_t part, int64_t parts
 ) noexcept nogil:
-    """`sizes` holds the numbers of elements and axes, whether indices wrap, and each one's size and stride."""
+    """`sizes` holds the numbers of elements and axes, whether to wrap, and a size and stride for each."""
     cdef int64_t i, axis, size, step, turn, position, axes = sizes[1], outside = 0
     cdef int64_t* result = <int64_t*>data[axes]
     cdef const int64_t* index
