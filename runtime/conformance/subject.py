@@ -15,8 +15,8 @@ import runtime as rt
 
 from ..core.dispatch import Op
 from ..core.dtypes import DType, as_dtype
+from ..core.functions import Function
 from ..core.graph import Scope
-from ..core.kernels import Function
 from ..core.op import as_tuple
 from ..core.tensor import placeholder
 from ..plugin.checks import Case, Checks, Interval

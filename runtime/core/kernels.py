@@ -2,14 +2,15 @@
 
 A form tells the runtime how an op walks memory, which is all that eager execution, fusion, row
 blocks and other devices need to know of it. Strides and offsets here count elements.
+A kernel that fits none of these is a function; see `functions`.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from .array import from_scalar
 from .contraction import Contraction, WithOnes
@@ -20,7 +21,6 @@ from .loop import Loop, PythonLoop
 from .plans import (
     CASTS,
     AssemblyPlan,
-    FunctionPlan,
     IdentityPlan,
     Plan,
     StepPlan,
@@ -28,8 +28,6 @@ from .plans import (
     copy_step,
 )
 from .reduction import Reduction
-from .routines import RoutinePlan
-from .stacks import StackPlan, StackStep
 from .step import Step, merge_axes
 from .stretch import Stretch
 from .windows import WindowPlan, WindowUpdatePlan, window_view
@@ -37,10 +35,8 @@ from .windows import WindowPlan, WindowUpdatePlan, window_view
 Strides = tuple[int, ...]
 Attrs = dict[str, Any]
 
-ELEMENTS_PER_PART, MOST_PARTS = 1 << 15, 64
 
-
-def _in_order(dtype: DType, shape: Strides, order: Sequence[int]) -> Layout:
+def in_order(dtype: DType, shape: Strides, order: Sequence[int]) -> Layout:
     """The dense layout whose axes lie in this order in memory, from the outermost."""
     strides = dict(zip(order, contiguous_strides(tuple([shape[axis] for axis in order]))))
     return make_layout(dtype, shape, tuple([strides[axis] for axis in range(len(shape))]))
@@ -335,7 +331,7 @@ class Assemble(Kernel):
             if x.ndim == len(shape)
         }
         keeps = len(orders) == 1 and not self.overlay
-        result = _in_order(outputs[0].dtype, shape, orders.pop() if keeps else axes)
+        result = in_order(outputs[0].dtype, shape, orders.pop() if keeps else axes)
         windows = self.windows(result.shape, result.strides, [x.shape for x in inputs], **attrs)
         steps = [
             (self.step(op.name, x, strides, self.combine if i else None), offset)
@@ -368,113 +364,3 @@ class WindowUpdate(Assemble):
     ) -> Plan:
         step_for = functools.partial(self.step, op.name, inputs[1], combine=self.combine)
         return WindowUpdatePlan(step_for)
-
-
-@dataclass(frozen=True)
-class Function(Kernel):
-    """Any Python function of read-only NumPy arrays. The compiler fuses around it.
-
-    `extras` are what other plugins added for further dtypes; errors name those by their `label`.
-    `writable` is for a function that writes nothing, but would copy an array marked read-only.
-    """
-
-    function: Callable[..., Any]
-    widens: bool = True
-    label: str | None = None
-    writable: bool = False
-    extras: Mapping[DType, Function] = field(default_factory=dict, compare=False)
-
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
-        chosen = self.extras.get(inputs[0].dtype, self) if inputs else self
-        return FunctionPlan(chosen.function, outputs, chosen.label or op.label, chosen.writable)
-
-
-class Choice(NamedTuple):
-    """A capsule of `int routine(char** data, const int64_t* sizes, int64_t part, int64_t parts)`.
-
-    work: about as many elements as a copy would move in the same time.
-    strided: the inputs that it reads as they lie. The others are made contiguous.
-    order: the output's axes from the outermost in memory. For contiguous inputs, it is contiguous.
-    rereads: each part reads all the input, so there is at most one for each thread.
-    """
-
-    routine: Any
-    sizes: Sequence[int]
-    work: int
-    strided: Sequence[int] = ()
-    order: Sequence[int] | None = None
-    rereads: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Routine(Function):
-    """A `Function` with a compiled stand-in on the CPU, whose bits must not depend on `parts`.
-
-    `choose(*layouts, **attrs)` gives a `Choice`, or None where there is no stand-in. `data` points
-    to the inputs and then the output. With `updates`, the output starts as the first input and
-    takes its place. After a status other than 0, `function` is called to raise the error.
-
-    `independent(*layouts, **attrs)` lists the axes along which the work may be cut into blocks of
-    rows, each as its position in every input and in the output, or None where one lacks it. If the
-    output lacks it, the routine is an update that only adds.
-    """
-
-    choose: Callable[..., Choice | None]
-    updates: bool = False
-    independent: Callable[..., Sequence[tuple[int | None, ...]]] = lambda *layouts, **attrs: ()
-
-    general_plan = Function.plan
-
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
-        general = self.general_plan(op, inputs, outputs, attrs)
-        shape, dtype = outputs[0].shape, outputs[0].dtype
-        is_empty = 0 in (inputs[-1].shape if self.updates else shape)
-        chosen = None if is_empty else self.choose(*inputs, **attrs)
-        if chosen is None:
-            return general
-        result = _in_order(dtype, shape, chosen.order or range(len(shape)))
-        parts = min(chosen.work // ELEMENTS_PER_PART, MOST_PARTS)
-        return RoutinePlan(chosen, parts, result, self.updates, general)
-
-
-class Problem(NamedTuple):
-    """What a `Stacked` kernel does once for each position along the axes `stack` of all operands.
-
-    loop: a native loop, or the capsule of one. As for a generalised ufunc, `count` is a number of
-        problems, and `strides` has each operand's from one to the next, and then all the others.
-        Its context is a `Stack`; see `runtime/plugin/stacks.pxd`.
-    arguments: integers for the context. An array, a loop or a capsule is passed as its address.
-    work, workspace: as for a `Step`, for one problem.
-    grain: how many problems the loop likes to get at once.
-    """
-
-    loop: Any
-    stack: Sequence[int]
-    arguments: Sequence[Any]
-    work: int
-    workspace: int = 0
-    grain: int = 1
-    uses_blas: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stacked(Function):
-    """A `Function` of a stack of independent problems, with a compiled stand-in on the CPU.
-
-    `choose(*layouts, **attrs)` gives a `Problem`, or None where there is no stand-in. It is not
-    asked about empty operands. If the loop returns RT_BAD_VALUE, `function` has the last word.
-    """
-
-    choose: Callable[..., Problem | None]
-
-    def plan(self, op: Any, inputs: Sequence[Layout], outputs: Any, attrs: Attrs) -> Plan:
-        general = super().plan(op, inputs, outputs, attrs)
-        results = [make_layout(spec.dtype, spec.shape) for spec in outputs]
-        operands = [*inputs, *results]
-        problem = self.choose(*inputs, **attrs) if all(x.size for x in operands) else None
-        if problem is None:
-            return general
-        strides = [[n * x.dtype.itemsize for n in x.strides] for x in operands]
-        axes = [(inputs[0].shape[i], *[each[i] for each in strides]) for i in problem.stack]
-        others = [n for each in strides for i, n in enumerate(each) if i not in problem.stack]
-        return StackPlan(StackStep(op.name, problem, axes, others, len(operands)), results, general)

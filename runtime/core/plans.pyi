@@ -1,9 +1,8 @@
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from .array import Array
 from .dtypes import DType
-from .layout import Layout, Spec
+from .layout import Layout
 from .loop import Loop
 from .step import Step
 
@@ -22,15 +21,6 @@ class IdentityPlan(Plan): ...
 
 class AssemblyPlan(Plan):
     def __init__(self, layout: Layout, windows: list[tuple[Step, int]], overlay: bool) -> None: ...
-
-class FunctionPlan(Plan):
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        specs: Sequence[Spec] | None,
-        label: str,
-        writable: bool = False,
-    ) -> None: ...
 
 def copied(array: Array) -> Array: ...
 def copy_step(

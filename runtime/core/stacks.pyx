@@ -40,7 +40,7 @@ cdef int64_t as_word(object argument) except? -1:
 
 @cython.final
 cdef class StackStep(Step):
-    """Runs a `kernels.Problem` along the nest `axes`. `strides` are those within one problem.
+    """Runs a `functions.Problem` along the nest `axes`. `strides` are those within one problem.
 
     If it has only one part, the operands are followed by the workspace, which may be large enough to
     deserve the cache of buffers.
@@ -120,7 +120,7 @@ cdef inline int run_share(StackStep step, char** data, int64_t part, char* works
 
 @cython.final
 cdef class StackPlan(Plan):
-    """See `kernels.Stacked`."""
+    """See `functions.Stacked`."""
 
     cdef Step step
     cdef list outputs

@@ -18,21 +18,8 @@ from ..core.dtypes import (
     promote_weak,
     widened,
 )
-from ..core.kernels import (
-    Assemble,
-    Cast,
-    Choice,
-    Contract,
-    Function,
-    Problem,
-    Reduce,
-    Routine,
-    Stacked,
-    Transfer,
-    View,
-    Window,
-    WindowUpdate,
-)
+from ..core.functions import Choice, Function, Problem, Routine, Stacked
+from ..core.kernels import Assemble, Cast, Contract, Reduce, Transfer, View, Window, WindowUpdate
 from ..core.layout import MAX_DIMENSIONS, Spec, broadcast_strides, contiguous_strides
 from ..core.loop import INSTRUCTION_SET, INSTRUCTION_SETS, NativeLibrary
 from ..core.scripts import fused, replayed

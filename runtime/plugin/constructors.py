@@ -11,7 +11,8 @@ import numpy as np
 
 from ..core.dispatch import ExpansionPlan, Op
 from ..core.dtypes import DType, as_dtype, promote_types
-from ..core.kernels import Elementwise, Function, Kernel, Routine
+from ..core.functions import Function, Routine
+from ..core.kernels import Elementwise, Kernel
 from ..core.loop import Loop, PythonLoop, ufunc_loops
 from ..core.plans import Plan
 from .checks import CheckOptions, Checks

@@ -8,7 +8,8 @@ from typing import Any
 
 from ..core.dispatch import Op
 from ..core.dtypes import as_dtype
-from ..core.kernels import Elementwise, Function
+from ..core.functions import Function
+from ..core.kernels import Elementwise
 from ..core.plans import forget_plans
 from .constructors import as_ufunc, loops_of
 

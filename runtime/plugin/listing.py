@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ..core.dispatch import Op
 from ..core.dtypes import ALL, COMPLEXES, FLOATS, INTEGERS, DType
-from ..core.kernels import Elementwise, Function, Reduce
+from ..core.functions import Function
+from ..core.kernels import Elementwise, Reduce
 
 GROUPS = {"any": ALL, "integers": INTEGERS, "floats": FLOATS, "complexes": COMPLEXES}
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...core.layout import make_layout, nest
-from ..running.routine import RoutineStep
+from ...core.routines import RoutineStep
 from ..tasks import Buffer, Ints, picked
 from .fusion import Group
 from .stretches import stretch_maker

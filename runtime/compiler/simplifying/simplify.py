@@ -12,8 +12,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...core.dtypes import DType, bool_, float32, float64
+from ...core.functions import Routine
 from ...core.graph import Node, NodeKind
-from ...core.kernels import Assemble, Contract, Elementwise, Reduce, Routine, Transfer, View
+from ...core.kernels import Assemble, Contract, Elementwise, Reduce, Transfer, View
 from ...core.layout import Layout, Spec, contiguous_strides, make_layout
 from ...core.sizes import Size, evaluate, frozen
 from ...core.tensor import contents
