@@ -21,6 +21,7 @@ from numpy.testing import assert_allclose
 
 import runtime as rt
 from runtime.core.graph import current_scope, current_trace
+from runtime.core.plans import forget_plans
 from runtime.plugin import elementwise
 
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
@@ -272,10 +273,12 @@ def test_memory_stays_flat_without_the_cycle_collector(step, count):
             for i in range(count):
                 step(params, rt.ones((1 + i % 70, 2)))
             assert gc.collect() == 0  # which also empties Python's free lists
+            forget_plans()  # how many their table holds varies with addresses
+            gc.collect()
             marks.append(sys.getallocatedblocks())
     finally:
         gc.enable()
-    assert marks[2] - marks[1] < 300  # plans may still displace one another
+    assert marks[2] - marks[1] < 300
 
 
 def test_every_cache_is_bounded():
