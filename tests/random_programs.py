@@ -99,7 +99,8 @@ def _movement(draw):
 
 def assigned(target, index, value):
     result = copy.copy(target)
-    result[index] = value
+    # NumPy casts an array, but refuses a scalar that does not fit.
+    result[index] = np.asarray(value) if isinstance(value, np.generic) else value
     return result
 
 

@@ -56,6 +56,9 @@ cdef class Reduction(Step):
         axes = [entry[1] for entry in sorted([(-(abs(axis[1]) or 2 ** 62), axis) for axis in axes])]
         self.kept_count = store(self.kept, [axis for axis in axes if axis[2]])
         self.reduced_count = store(self.reduced, [axis for axis in axes if not axis[2]])
+        cdef bint tiny_tiles = self.kept[0].count * self.reduced[0].count < SHORTEST_RUN
+        if tiny_tiles and self.kept_count > 1 and self.kept[1].count >= SHORTEST_RUN:
+            self.kept[0], self.kept[1] = self.kept[1], self.kept[0]
         cdef Axis along = self.reduced[0], across = self.kept[0]
         self.by_runs = across.count == 1 or (
             along.count >= SHORTEST_RUN and 0 < abs(along.source) and

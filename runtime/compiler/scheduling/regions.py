@@ -144,8 +144,9 @@ def _best_region(seed: Task) -> dict[Task, int]:
         if _can_block(seed, row) and free_rows(seed, row) >= FEWEST_PRODUCT_ROWS
     ]
     _, members = max(options, key=lambda option: _merit(seed, *option), default=(0, {}))
-    large = {(task.kind, task.dims) for task in members if task.volume * 16 >= seed.volume}
-    return members if len(members) > 1 and large != {("map", seed.dims)} else {}
+    largest = max(members, key=lambda task: task.volume, default=seed)
+    large = {(task.kind, task.dims) for task in members if task.volume * 16 >= largest.volume}
+    return members if len(members) > 1 and large != {("map", largest.dims)} else {}
 
 
 def same_rows(before: Task, ref: Ref | None, task: Task) -> bool:

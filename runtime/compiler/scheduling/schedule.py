@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...core.dtypes import uint8
+from ...core.functions import Routine
 from ...core.layout import make_layout
 from ..running.machine import Blocks, EagerCall, Executable, Steps
 from ..tasks import Operand, Ref, Task, unlink
@@ -21,14 +22,26 @@ from .slots import Slots
 from .steps import Address, Launch, Located, describe, launcher
 from .transposing import fused_between_copies
 
+SMALL_ROUTINE = 4096  # elements of its largest operand
+
 
 def _located(ref: Ref) -> Located:
     return Located(Address(ref.buffer.storage, ref.offset * ref.buffer.dtype.itemsize), ref.strides)
 
 
+def _is_small_routine(task: Task) -> bool:
+    """As a step it needs no dispatch, but it runs on one thread."""
+    if not isinstance(task.op.kernel, Routine):
+        return False
+    layouts = [make_layout(ref.buffer.dtype, shape) for ref, shape in task.arguments()]
+    sizes = [x.size for x in layouts] + [task.outputs[0].buffer.size]
+    is_small = min(sizes) > 0 and max(sizes) <= SMALL_ROUTINE
+    return is_small and task.op.kernel.choose(*layouts, **task.attrs) is not None
+
+
 def _whole(group: Group) -> list[Launch]:
     task, operands = group.tasks[0], [_located(ref) for ref in group.inputs + group.outputs]
-    if task.kind == "call":
+    if task.kind == "call" and not _is_small_routine(task):
         return [Launch(task, [x.address for x in operands], describe(group))]
     return launcher(group, operands)(task.dims)
 
