@@ -95,6 +95,6 @@ $(VENV)/created: pyproject.toml
 
 # An editable install with one extra. Without build isolation, only what changed is compiled again.
 $(VENV)/installed-%: $(VENV)/created setup.py $(NATIVE)
-	@echo "Installing and compiling; the first time takes a minute or two."
+	@echo "Installing and compiling; the first time takes about three minutes."
 	$(PIP) --no-build-isolation --editable '.[$*]'
 	touch $@

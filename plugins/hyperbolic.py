@@ -69,7 +69,7 @@ tanh: Op = elementwise(
 _sech2: Op = elementwise(
     "sech2",
     [_native.sech2, _sech_squared],
-    [lambda x, out: _tanh_derivative(x, odd=1, a=-2)],
+    [lambda x, out: _odd_derivative(x, a=-2)],
     dtypes=COMPLEXES,
     doc="1 / cosh(x)**2, the slope of tanh.",
 )
@@ -86,7 +86,7 @@ def _in_sech2(x: Any, s: Any, t: Callable[[Any], Any], odd: int, terms: Sequence
     return total * t(x) if odd else total
 
 
-def _expanded(x: Tensor, odd: int, **terms: int) -> Tensor:
+def _expanded(odd: int, x: Tensor, **terms: int) -> Tensor:
     return _in_sech2(x, _sech2(x), tanh, odd, list(terms.values()))
 
 
@@ -96,29 +96,39 @@ def _differentiated(odd: int, *terms: int) -> dict[str, int]:
     found = [-2 * k * term for k, term in enumerate([*terms, 0], 1)]
     for k, term in enumerate(terms, 1):
         found[k] += odd * (2 * k + 1) * term
-    return {"odd": 1 - odd, **dict(zip("abcde", found if found[-1] else found[:-1]))}
+    return dict(zip("abcde", found if found[-1] else found[:-1]))
 
 
-def _next_derivative(x: Tensor, out: Tensor, odd: int, **terms: int) -> Tensor:
-    attrs = _differentiated(odd, *terms.values())
-    return _expanded(x, **attrs) if "e" in attrs else _tanh_derivative(x, **attrs)
+def _tanh_derivative(name: str, odd: int) -> Op:
+    """Every derivative of tanh is an odd or an even function of this form, to the eighth.
+
+    As one op, an order costs one pass eagerly and a product or two in a trace, where the product
+    rule would double the graph.
+    """
+
+    def slope(x: Tensor, out: Tensor, **terms: int) -> Tensor:
+        attrs = _differentiated(odd, *terms.values())
+        if "e" in attrs:
+            return _expanded(1 - odd, x, **attrs)
+        return (_even_derivative if odd else _odd_derivative)(x, **attrs)
+
+    return elementwise(
+        name,
+        getattr(_native, name),
+        [slope],
+        attrs={"a": 1, "b": 0, "c": 0, "d": 0},
+        complex=functools.partial(_expanded, odd),
+        expansion=functools.partial(_expanded, odd),
+        reference=lambda x, **terms: _in_sech2(
+            x, _sech_squared(x), np.tanh, odd, list(terms.values())
+        ),
+        cases=[Case((5,), a=-2, b=0, c=0, d=0), Case((5,), a=1, b=-2, c=3, d=1)],
+        doc=odd * "tanh(x) * " + "(a * s + b * s**2 + c * s**3 + d * s**4), where s = sech2(x).",
+    )
 
 
-# Every derivative of tanh has this form, and four terms reach the eighth. As one op, an order costs
-# one pass eagerly and a product or two in a trace, where the product rule would double the graph.
-_tanh_derivative: Op = elementwise(
-    "tanh_derivative",
-    _native.tanh_derivative,
-    [_next_derivative],
-    attrs={"odd": 0, "a": 1, "b": 0, "c": 0, "d": 0},
-    complex=_expanded,
-    expansion=_expanded,
-    reference=lambda x, odd=0, **terms: _in_sech2(
-        x, _sech_squared(x), np.tanh, odd, list(terms.values())
-    ),
-    cases=[Case((5,), odd=1, a=-2, b=0, c=0, d=0), Case((5,), odd=0, a=1, b=-2, c=3, d=1)],
-    doc="tanh(x)**odd * (a * s + b * s**2 + c * s**3 + d * s**4), where s = sech2(x).",
-)
+_even_derivative: Op = _tanh_derivative("even_tanh_derivative", 0)
+_odd_derivative: Op = _tanh_derivative("odd_tanh_derivative", 1)
 
 _asinh_decay = decay("asinh_decay", _native.asinh_decay, 1, lambda x: rt.square(_asinh_slope(x)))
 _asinh_slope: Op = elementwise(

@@ -163,18 +163,21 @@ RT_INLINE REAL rt_sigmoid_slope(REAL x) { return RT_LOCAL(bump)(x, 1); }
 /* The slope of tanh. */
 RT_INLINE REAL rt_sech2(REAL x) { return RT_LOCAL(bump)(x + x, 4); }
 
-/* t^k[0] s (k[1] + k[2] s + k[3] s^2 + k[4] s^3), with t = tanh(x), s = sech2(x) and k[0] 0 or 1.
- * One exponential gives both. */
-RT_INLINE REAL rt_tanh_derivative(REAL x, const double *k) {
+/* k[0] s + k[1] s^2 + k[2] s^3 + k[3] s^4 */
+RT_INLINE REAL rt_quartic(REAL s, const double *k) {
+    const REAL terms[] = {(REAL)k[3], (REAL)k[2], (REAL)k[1], (REAL)k[0]};
+    return RT_LOCAL(horner)(s, terms, 4) * s;
+}
+
+/* tanh(x) times that quartic in sech2(x). One exponential gives both. */
+RT_INLINE REAL rt_odd_tanh_derivative(REAL x, const double *k) {
     BITS exponent;
     const REAL p = RT_LOCAL(split_exp)(-2 * rt_abs(x), &exponent);
     const REAL power = RT_LOCAL(scale)(TWO_TO(64), exponent) * TWO_TO(-64);
     const REAL inverse = 2 / rt_fma(p, power, power + 1);
     const REAL s = rt_fma(p, power, power) * (inverse * inverse);
     const REAL t = rt_fma(p, power, power - 1) * rt_copysign((REAL)0.5, -x) * inverse;
-    const REAL terms[] = {(REAL)k[4], (REAL)k[3], (REAL)k[2], (REAL)k[1]}, odd = (REAL)k[0];
-    const REAL value = RT_LOCAL(horner)(s, terms, 4) * (s * rt_fma(odd, t, 1 - odd));
-    return RT_LOCAL(blend)(rt_abs(x) > PICK(52, 373), 0, value);
+    return RT_LOCAL(blend)(rt_abs(x) > PICK(52, 373), 0, rt_quartic(s, k) * t);
 }
 
 RT_INLINE REAL rt_sigmoid(REAL x) {

@@ -16,8 +16,8 @@ from .regions import Section, same_rows
 STAGES_BACK = 3  # that a stage may repeat, which keeps compiling linear in the number of stages
 
 # Costs count additions on data in cache, as the core's steps do.
-CACHE_BYTES = (1 << 20, 8 << 20)
-LOAD_COSTS = (0.15, 0.3, 3.0)  # of a byte, when all that a stage loads fits L2, L3 or neither
+CACHE_BYTES = (1 << 20, 16 << 20)
+LOAD_COSTS = (0.15, 0.3, 2.0)  # of a byte, when all that a stage loads fits L2, L3 or neither
 STORE_COST = 1.5  # in loads
 STEP_COSTS = {"contract": 0.2, "reduce": 1.0, "call": 3.0}  # for each input
 
