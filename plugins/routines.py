@@ -1,4 +1,4 @@
-"""Which compiled routine serves a call, and the sizes that it is given."""
+"""Which compiled routine serves a call, the sizes that it is given, and its independent axes."""
 
 from __future__ import annotations
 

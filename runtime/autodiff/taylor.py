@@ -168,9 +168,8 @@ def jet(fun: Function, primals: Sequence[Any], series: Sequence[Sequence[Any]]) 
     `series` holds, for each primal, the curve's derivatives of order 1 to k; None is a true zero.
     The second result has the structure of the first, with a list of k tensors for each leaf.
     """
-    if not all(isinstance(x, (tuple, list)) for x in (primals, series)) or len(primals) != len(
-        series
-    ):
+    are_sequences = all(isinstance(x, (tuple, list)) for x in (primals, series))
+    if not are_sequences or len(primals) != len(series):
         raise TypeError("jet: primals and series must be tuples, with one entry per argument")
     if not all(isinstance(terms, (tuple, list)) for terms in series):
         raise TypeError("jet: each entry of series must be a list or tuple, with a term per order")

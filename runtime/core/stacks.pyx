@@ -9,6 +9,7 @@ from .abi cimport rt_loop
 from .array cimport Array, empty
 from .layout cimport MAX_RANK, Layout, make_layout
 from .loop cimport Loop
+from .op cimport one_or_tuple
 from .plans cimport Plan
 from .step cimport THREADED_WORK, Step, merge_axes
 from .threads cimport parallel
@@ -143,6 +144,6 @@ cdef class StackPlan(Plan):
         except ValueError:  # RT_BAD_VALUE
             pass
         else:
-            return results[0] if len(results) == 1 else results
+            return one_or_tuple(results)
         del workspace, results
         return self.fallback.run(arrays, attrs)
